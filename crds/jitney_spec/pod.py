@@ -1,0 +1,26 @@
+"""What the runtime may count on in a pod that the operator made.
+
+An older runtime image runs under a newer operator and the reverse, so none of these may change.
+"""
+
+from pathlib import PurePosixPath
+
+CONTAINER = "model"
+USER_ID = 65532
+HTTP_PORT = 8080
+METRICS_PORT = 8082
+
+# The resource, cut down to the fields that the user set and the runtime needs.
+SPEC_FILE = PurePosixPath("/etc/jitney/model.json")
+COMMAND = ("jitney", "serve", "--in-cluster", str(SPEC_FILE))
+
+# The whole claim of a pvc:// model, or every key of a configmap:// one.
+MODEL_MOUNT = PurePosixPath("/mnt/jitney/model")
+
+# A runtime that cannot start writes the cause to TERMINATION_LOG and exits with this code.
+CANNOT_START_EXIT_CODE = 3
+TERMINATION_LOG = PurePosixPath("/dev/termination-log")
+
+# After SIGTERM the runtime keeps taking requests this long, while the cluster stops routing to it.
+# Then it answers those that it holds, which takes at most `batching.timeout`.
+LAME_DUCK_S = 5

@@ -1,0 +1,61 @@
+"""Validate a document, and say what is wrong with it in the user's terms."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from jitney_spec.resource import InferenceModel
+from jitney_spec.schema import Section
+
+
+class SpecError(Exception):
+    """A document is not a valid `InferenceModel`. Each problem names a field and its remedy."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__("; ".join(problems))
+        self.problems = problems
+
+
+def parse(document: Any) -> InferenceModel:
+    try:
+        return InferenceModel.model_validate(document)
+    except ValidationError as error:
+        raise SpecError([_describe(details) for details in error.errors()]) from None
+
+
+def _describe(error: ErrorDetails) -> str:
+    path = ".".join(map(str, error["loc"]))
+    value = error["input"]
+    match error["type"]:
+        case "missing":
+            return f"{path}: is required; add it"
+        case "extra_forbidden":
+            return f"{path}: unknown field; {_suggest(path)}"
+        case "string_type":
+            problem = "must be text; add quotes, and a unit if it is a duration"
+        case "model_type" | "dict_type":
+            problem = "must be a mapping of names to values"
+        case _:
+            problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+    return f"{path}: {problem}" + ("" if isinstance(value, dict | list) else f" (got {value!r})")
+
+
+def _suggest(path: str) -> str:
+    parent, _, name = path.rpartition(".")
+    fields = [known.rpartition(".") for known in _paths(InferenceModel)]
+    siblings = [field for section, _, field in fields if section == parent]
+    if close := difflib.get_close_matches(name, siblings, n=1):
+        return f"did you mean {close[0]}?"
+    if elsewhere := [section for section, _, field in fields if field == name and section]:
+        return f"did you mean {elsewhere[0]}.{name}?"
+    return f"the fields here are {', '.join(siblings)}"
+
+
+def _paths(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for field in section.model_fields.values():
+        yield f"{prefix}{field.alias}"
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _paths(field.annotation, f"{prefix}{field.alias}.")

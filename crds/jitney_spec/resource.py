@@ -1,0 +1,250 @@
+"""The fields of an `InferenceModel`. Each docstring becomes that field's description in the CRD.
+
+A default here is applied by whoever reads the resource and is never stored, so that "unset" survives.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from jitney_spec.duration import Duration, PositiveDuration
+from jitney_spec.schema import Rule, Section, matches
+from jitney_spec.uri import URI_RULES
+
+GROUP = "jitney.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "InferenceModel"
+PLURAL = "inferencemodels"
+MODEL_LABEL = f"{GROUP}/model"
+
+# A piece of a Kubernetes object that is handed on as written. The API server checks it when the operator applies it.
+Passed = dict[str, Any]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Text = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+ResourceName = Annotated[
+    str,
+    StringConstraints(max_length=63),
+    matches(
+        "[a-z]([-a-z0-9]*[a-z0-9])?",
+        "must be lower-case letters, digits and dashes, and start with a letter, since it also names a Service; "
+        "set spec.model.name for another name in URLs",
+    ),
+]
+RouteName = Annotated[
+    str,
+    StringConstraints(max_length=253),
+    matches("[A-Za-z0-9][-A-Za-z0-9_.]*", "must be letters, digits, dashes, dots and underscores, such as resnet_v2"),
+]
+Entrypoint = Annotated[
+    Text, matches(r"[^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?", "must be FILE.py or FILE.py:NAME, such as model.py:Model")
+]
+Labels = Annotated[
+    dict[str, str],
+    Rule(
+        f"must not set {MODEL_LABEL}, which jitney sets to the resource's name",
+        f"!('{MODEL_LABEL}' in self)",
+        lambda labels: MODEL_LABEL not in labels,
+    ),
+]
+
+
+class Model(Section):
+    uri: Annotated[Text, *URI_RULES]
+    """Where the model is: a path, file:///path, hf://org/name[@revision], pvc://claim/path or configmap://name[/key].
+    A relative path starts at the YAML file; in a cluster it needs runtime.image, and starts at that image's working
+    directory."""
+    name: RouteName | None = None
+    """The model's name in URLs. By default metadata.name."""
+    format: Literal["auto", "python", "huggingface"] = "auto"
+    """What kind of model it is. auto tells from its files."""
+    task: Literal["auto", "text-classification", "feature-extraction"] = "auto"
+    """What a Hugging Face model does; feature-extraction gives embeddings. auto reads it from the model."""
+    entrypoint: Entrypoint | None = None
+    """For a Python model, the file and the name inside a folder. By default model.py, and in it Model or model."""
+    parameters: Passed = Field(default_factory=dict)
+    """Handed to the model, as context.parameters."""
+
+
+class Runtime(Section):
+    engine: Literal["auto", "torch", "onnxruntime"] = "auto"
+    """What runs a Hugging Face model. auto is torch."""
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
+    """The number format of a Hugging Face model or a torch module. auto keeps the model's own."""
+    compile: bool = False
+    """Run a Hugging Face model or a torch module through torch.compile before it becomes ready."""
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    """Copies of the model in each replica, each in a process of its own. By default one per GPU, or one."""
+    image: Text | None = None
+    """Any image with jitney installed. By default the chart's runtime.image, or runtime.gpuImage with a GPU."""
+
+
+class Gpu(Section):
+    count: Annotated[int, Field(ge=0, le=256)] = 0
+    """GPUs for each replica. In a cluster, 0 hides every GPU."""
+    resource: Annotated[
+        Text, matches(r"[a-z0-9.-]+/[A-Za-z0-9_.-]+", "must be an extended resource, such as nvidia.com/gpu")
+    ] = "nvidia.com/gpu"
+    """The resource to ask for, such as a MIG slice. Another vendor's needs runtime.image."""
+
+
+class Batching(Section):
+    max_batch_size: Count = 32
+    """The most rows in one batch. A larger tensor or list request is split."""
+    max_delay: Duration = Duration("0s")
+    """If set, a batch that is not full waits this long for company. Batches form under load without it."""
+    max_queue_size: Count = 1024
+    """The most requests that may wait. The next one gets 503."""
+    timeout: PositiveDuration = Duration("60s")
+    """From a request's arrival to its answer. Past it the caller gets 504."""
+    hang_timeout: PositiveDuration | None = None
+    """A call to the model that takes longer has its worker replaced. By default timeout."""
+    retry: bool = True
+    """When a batch fails, run its requests again to find the one at fault. Turn off for a model with side effects."""
+
+    rules: ClassVar = (
+        Rule(
+            "maxDelay must be shorter than timeout, or a lone request would always time out",
+            "!has(self.maxDelay) || duration(self.maxDelay) < duration(has(self.timeout) ? self.timeout : '60s')",
+            lambda self: self.max_delay.seconds < self.timeout.seconds,
+        ),
+    )
+
+
+class Resources(Section):
+    requests: dict[str, int | float | str] = Field(default_factory=dict)
+    """What the container is guaranteed, such as cpu and memory."""
+    limits: dict[str, int | float | str] = Field(default_factory=dict)
+    """The most that the container may use. Thread counts follow the CPU limit. For GPUs, set gpu.count."""
+
+
+class Scaling(Section):
+    min_replicas: Count = 1
+    """The fewest replicas."""
+    max_replicas: Count | None = None
+    """The most replicas. By default minReplicas. Above it, a HorizontalPodAutoscaler is made."""
+    metric: Literal["load"] = "load"
+    """What to scale on. load is the work offered to a replica, as a share of what it can sustain."""
+    target: Annotated[float, Field(ge=0.001, le=1_000_000)] = 0.7
+    """The value of the metric to aim for, per replica."""
+
+    rules: ClassVar = (
+        Rule(
+            "maxReplicas must be at least minReplicas",
+            "!has(self.maxReplicas) || !has(self.minReplicas) || self.maxReplicas >= self.minReplicas",
+            lambda self: self.most_replicas >= self.min_replicas,
+        ),
+    )
+
+    @property
+    def most_replicas(self) -> int:
+        return self.max_replicas or self.min_replicas
+
+
+class Rollout(Section):
+    progress_deadline: PositiveDuration = Duration("20m")
+    """How long a rollout may go without progress before the model counts as Stalled."""
+
+
+class Service(Section):
+    type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
+    """The Service's type."""
+    labels: Labels = Field(default_factory=dict)
+    """More labels for the Service."""
+    annotations: dict[str, str] = Field(default_factory=dict)
+    """Annotations for the Service."""
+
+
+class Pod(Section):
+    labels: Labels = Field(default_factory=dict)
+    """More labels for the pods."""
+    annotations: dict[str, str] = Field(default_factory=dict)
+    """More annotations for the pods."""
+    env: list[Passed] = Field(default_factory=list)
+    """Environment variables, as in a container."""
+    env_from: list[Passed] = Field(default_factory=list)
+    """Secrets and ConfigMaps to take the environment from, as in a container."""
+    volumes: list[Passed] = Field(default_factory=list)
+    """More volumes, as in a pod."""
+    volume_mounts: list[Passed] = Field(default_factory=list)
+    """Where to mount them, as in a container."""
+    init_containers: list[Passed] = Field(default_factory=list)
+    """Containers to run first, as in a pod."""
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    """Labels that the node must have."""
+    affinity: Passed = Field(default_factory=dict)
+    """Node and pod affinity, as in a pod."""
+    tolerations: list[Passed] = Field(default_factory=list)
+    """More tolerations, as in a pod. The GPU's own is added."""
+    topology_spread_constraints: list[Passed] = Field(default_factory=list)
+    """How to spread replicas, as in a pod."""
+    security_context: Passed = Field(default_factory=dict)
+    """The pod's security context, laid over jitney's own, which passes the restricted Pod Security level."""
+    service_account_name: Text | None = None
+    """The pods' service account. Its token is not mounted."""
+    image_pull_secrets: list[Passed] = Field(default_factory=list)
+    """Secrets to pull the image with, as in a pod."""
+    priority_class_name: Text | None = None
+    """The pods' priority class."""
+    runtime_class_name: Text | None = None
+    """The pods' runtime class, such as nvidia."""
+
+
+class Spec(Section):
+    model: Model
+    """The model to serve."""
+    runtime: Runtime = Runtime()
+    """How the model is run."""
+    gpu: Gpu = Gpu()
+    """The GPUs of each replica."""
+    batching: Batching = Batching()
+    """How requests wait and are batched."""
+    latency_target: PositiveDuration | None = None
+    """The p99 that batching aims for. It never refuses a request. By default ten times a lone request, and at least
+    100ms."""
+    resources: Resources = Resources()
+    """CPU and memory, as in a container."""
+    scaling: Scaling = Scaling()
+    """How many replicas to run."""
+    rollout: Rollout = Rollout()
+    """How a change reaches the pods."""
+    service: Service = Service()
+    """The Service in front of the pods."""
+    pod: Pod = Pod()
+    """Settings for the pods, named as in a pod or a container."""
+    suspend: bool = False
+    """If true, there are no pods, and everything else is kept."""
+
+    def cluster_only_fields(self) -> list[str]:
+        """The fields that are set and that only the operator acts on."""
+        written = self.as_written()
+        fields = [name for name in ("resources", "scaling", "rollout", "service", "pod", "suspend") if name in written]
+        nested = (("runtime", "image"), ("gpu", "resource"))
+        return fields + [f"{section}.{name}" for section, name in nested if name in written.get(section, {})]
+
+
+class Metadata(Section):
+    model_config = ConfigDict(extra="ignore")
+
+    name: ResourceName
+    namespace: str = "default"
+    uid: str = ""
+    generation: int = 0
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class InferenceModel(Section):
+    """A model, served by a batching server behind a Service."""
+
+    api_version: Literal["jitney.dev/v1alpha1"]
+    kind: Literal["InferenceModel"]
+    metadata: Metadata
+    spec: Spec
+    """What to serve, and how."""
+    status: Passed = Field(default_factory=dict)
+    """What the operator last saw."""
+
+    @property
+    def route_name(self) -> str:
+        return self.spec.model.name or self.metadata.name
