@@ -1,0 +1,110 @@
+"""The command line, which `make bench` and `make bench-gpu` run."""
+
+import gc
+import shutil
+import signal
+import time
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from benchmarks import ROOT, WORK, BenchmarkError, Device, machine, plot, table
+from benchmarks.contest import Contest, Options
+from benchmarks.entries import JITNEY, SERVERS, Entry
+from benchmarks.environments import environment
+from benchmarks.pool import Pool
+from benchmarks.processes import INTERRUPTS
+from benchmarks.ranking import Column
+from benchmarks.results import Results, Sample
+from benchmarks.workloads import WORKLOADS
+
+PAGE = ROOT / "docs" / "speed.md"
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
+@click.option("-w", "--workload", "workloads", type=click.Choice(WORKLOADS), multiple=True, default=list(WORKLOADS))
+@click.option("-s", "--server", "servers", type=click.Choice(SERVERS), multiple=True, default=SERVERS)
+@click.option("-c", "--column", type=click.Choice(Column, case_sensitive=False), help="Measure only this one.")
+@click.option("--rounds", type=click.IntRange(min=1), help="By default 5 on W1, and 3 on W2 and W3.")
+@click.option("--seconds", type=click.FloatRange(min=0.01), help="Of a measurement, rounded up to whole passes.")
+@click.option("--poisson/--no-poisson", default=True, help="Sweep latency against offered load, on W2.")
+@click.option("--footprint/--no-footprint", default=True, help="Measure jitney's memory and idle CPU.")
+@click.option("--reuse-screening", is_flag=True, help="Screen only the settings that no earlier run has.")
+@click.option("--report", type=EXISTING_FILE, help="Run nothing; make the table and plot from this results.json.")
+@click.option("--write-docs", is_flag=True, help="Put the table in docs/speed.md, and the plot beside it.")
+def main(
+    device: Device,
+    workloads: tuple[str, ...],
+    servers: tuple[str, ...],
+    column: Column | None,
+    rounds: int | None,
+    seconds: float | None,
+    poisson: bool,
+    footprint: bool,
+    reuse_screening: bool,
+    report: Path | None,
+    write_docs: bool,
+) -> None:
+    """Compare jitney with its peers. --workload and --server may be repeated; by default all run."""
+    for number in INTERRUPTS:  # So that the servers are ended on the way out, whichever signal it is.
+        signal.signal(number, signal.default_int_handler)
+    try:
+        if report is None:
+            options = Options(
+                device=device,
+                servers=list(dict.fromkeys(servers)),
+                columns=[column] if column else list(Column),
+                rounds=rounds,
+                seconds=seconds,
+                poisson=poisson,
+                footprint=footprint,
+                earlier_screening=earlier_screening(device) if reuse_screening else [],
+            )
+            report = run(workloads, options)
+        publish(report, write_docs)
+    except BenchmarkError as error:
+        raise click.ClickException(str(error)) from error
+
+
+def earlier_screening(device: Device) -> list[Sample]:
+    """Oldest first, so that the newest of each setting wins."""
+    files = sorted((WORK / device / "runs").glob("*/results.json"))
+    return [sample for file in files for sample in Results.load(file).screening]
+
+
+def run(workloads: tuple[str, ...], options: Options) -> Path:
+    results = Results(machine.describe(options.device))
+    if "torchserve" in options.servers and not shutil.which("java"):
+        raise BenchmarkError("TorchServe needs Java 17, and there is no java on PATH.")
+    for program in sorted({JITNEY, *(Entry(server).program for server in options.servers)}):
+        environment(program, options.device)
+
+    file = WORK / options.device / "runs" / time.strftime("%Y%m%d-%H%M%S") / "results.json"
+    file.parent.mkdir(parents=True)
+    click.echo(f"Saving to {file}", err=True)
+    gc.disable()  # A collection in the client would be timed as the server's latency.
+    for name in workloads:
+        with closing(Pool(WORKLOADS[name], options.device)) as pool:
+            Contest(pool, options, results, save=lambda: results.save(file)).run()
+    return file
+
+
+def publish(file: Path, write_docs: bool) -> None:
+    results = Results.load(file) if file.exists() else Results()
+    if not results.rounds:
+        raise BenchmarkError("No rounds were run. jitney-hf and mosec-split run only on W2.")
+    markdown = table.markdown(results)
+    click.echo(markdown)
+    file.with_name("table.md").write_text(markdown)
+    plot.draw(results, file.with_name("plot.png"))
+    click.echo(f"The table and the plot are in {file.parent}", err=True)
+    if write_docs:
+        PAGE.write_text(table.spliced(PAGE.read_text() if PAGE.exists() else "", markdown))
+        shutil.copy(file.with_name("plot.png"), PAGE.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks")

@@ -1,0 +1,52 @@
+"""A virtual environment for each peer, holding the same torch and model libraries as jitney's."""
+
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import ROOT, WORK, BenchmarkError, Device
+
+TORCH = "2.13.0"
+PEERS = {
+    "mosec": "mosec==0.9.8",
+    "triton": "nvidia-pytriton==0.7.0",  # The wheel holds Triton 2.51 and its Python backend.
+    "torchserve": "torchserve==0.12.0",
+    "litserve": "litserve==0.2.19",
+}
+# Whatever the model code runs on is copied from this environment, so that only the server differs.
+SHARED = ("numpy", "orjson", "pillow", "safetensors", "tokenizers", "transformers")
+
+
+def requirements(name: str, device: Device) -> list[str]:
+    # "===" refuses the +cpu build, which "==" would accept.
+    torch = f"torch=={TORCH}+cpu" if device == "cpu" else f"torch==={TORCH}"
+    shared = {package: version(package) for package in SHARED}
+    if name == "triton":
+        shared["numpy"] = "1.26.4"  # Under numpy 2 this Python backend returns empty tensors.
+    server = f"--editable={ROOT}" if name == "jitney" else PEERS[name]
+    return [server, torch, *(f"{package}=={pin}" for package, pin in shared.items())]
+
+
+def environment(name: str, device: Device) -> Path:
+    """The root of the environment that `name` runs in, installed first if it is missing or its pins have changed."""
+    if name == "jitney" and device == "cpu":
+        if version("torch").partition("+")[0] != TORCH:
+            raise BenchmarkError(f"The peers run torch {TORCH}, but {sys.prefix} has {version('torch')}. Install it.")
+        return Path(sys.prefix)
+
+    root = WORK / device / "environments" / name
+    stamp = root / "installed.txt"
+    wanted = requirements(name, device)
+    if stamp.exists() and stamp.read_text().splitlines() == wanted:
+        return root
+
+    print(f"Installing {name} in {root}", file=sys.stderr)
+    subprocess.run([sys.executable, "-m", "venv", "--clear", root], check=True)
+    if subprocess.run([root / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", *wanted]).returncode:
+        raise BenchmarkError(
+            f"pip could not install {name}. If it found no {wanted[1]}, "
+            "point PIP_EXTRA_INDEX_URL or PIP_FIND_LINKS at PyTorch's own wheels."
+        )
+    stamp.write_text("\n".join(wanted))
+    return root
