@@ -10,7 +10,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from benchmarks import client
+from benchmarks import BenchmarkError, client
 from benchmarks.client import Timing
 from benchmarks.entries import JITNEY, JITNEY_HF, SPLIT
 from benchmarks.processes import ProcessTree
@@ -59,6 +59,8 @@ class Server(Contender):
         self.trees.append(ProcessTree(self.launch.command, variables, self.site.log))
 
     def is_ready(self) -> bool:
+        if (fatal := self.launch.fatal_message) and fatal in self.site.log.read_text(errors="replace"):
+            raise BenchmarkError(f"it logged {fatal!r}")
         if not (self.entry.is_jitney or self.has_loaded()):
             return False
         with closing(HTTPConnection("127.0.0.1", self.launch.port, timeout=5)) as connection:

@@ -19,7 +19,7 @@ from benchmarks.processes import end_all
 from benchmarks.servers.launch import CORES, Site
 from benchmarks.workloads import Workload
 
-START_LIMIT_S = 300
+START_LIMIT_S = 180
 
 
 class Pool:

@@ -1,5 +1,6 @@
 """A TorchServe handler."""
 
+import logging
 from typing import Any
 
 import orjson
@@ -11,6 +12,7 @@ class Handler:
     def initialize(self, context: Any) -> None:
         self.decode = handler.decoder()
         self.run = handler.load()
+        logging.disable(logging.INFO)  # The worker logs several lines for each batch.
 
     def handle(self, data: list[dict[str, bytearray]], context: Any) -> list[bytes]:
         # Bytes in and out, because TorchServe's own JSON is slower than orjson.

@@ -79,6 +79,8 @@ class Launch:
     result: Callable[[bytes], Any] = orjson.loads
     """From a reply's body to its numbers."""
     variables: dict[str, str] = field(default_factory=dict)
+    fatal_message: str | None = None
+    """What it logs instead of exiting, if it would retry a failed load for ever."""
     warm_up_s: float = 2
 
 

@@ -1,20 +1,26 @@
 """TorchServe, with the model as an unpacked archive. It needs Java."""
 
+import shutil
 from functools import partial
 
 import orjson
 
+from benchmarks import ROOT
 from benchmarks.client import post
 from benchmarks.servers.launch import Launch, Site, free_port
 
+ADAPTER = ROOT / "benchmarks" / "adapters" / "torchserve.py"
 MANIFEST = {
     "runtime": "python",
-    "model": {"modelName": "model", "modelVersion": "1", "handler": "benchmarks.adapters.torchserve"},
+    "model": {"modelName": "model", "modelVersion": "1", "handler": "handler.py"},
 }
 QUIET_LOGS = """\
 <Configuration>
   <Appenders><Console name="console"/></Appenders>
-  <Loggers><Root level="warn"><AppenderRef ref="console"/></Root></Loggers>
+  <Loggers>
+    <Root level="warn"><AppenderRef ref="console"/></Root>
+    <Logger name="MODEL_LOG" level="info"/> <!-- It carries the traceback of a failed load. -->
+  </Loggers>
 </Configuration>
 """
 
@@ -47,6 +53,7 @@ def launch(site: Site) -> Launch:
     folder = site.folder
     (folder / "store" / "model" / "MAR-INF").mkdir(parents=True)
     (folder / "store" / "model" / "MAR-INF" / "MANIFEST.json").write_bytes(orjson.dumps(MANIFEST))
+    shutil.copy(ADAPTER, folder / "store" / "model" / "handler.py")
     (folder / "config.properties").write_text(properties(site, port))
     (folder / "log4j2.xml").write_text(QUIET_LOGS)
     return Launch(
@@ -59,5 +66,6 @@ def launch(site: Site) -> Launch:
         ready_path="/ping",
         request=partial(post, "/predictions/model", {"Content-Type": site.workload.media_type}),
         variables={"TEMP": str(site.temporary)},  # Two servers would otherwise share their workers' sockets.
+        fatal_message="Load model failed",
         warm_up_s=10,  # For the JVM's compiler.
     )
