@@ -1,0 +1,90 @@
+"""A request's body, as the item that a model gets."""
+
+import codecs
+import math
+from contextlib import suppress
+from email.message import Message
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from jitney.bodies import multipart, npy
+from jitney.errors import ServingError, bad_input
+
+Body = tuple[str, bytes | memoryview]
+"""The Content-Type as it was sent, and the bytes. A plain tuple, since one is pickled for every request."""
+
+# curl -d sends the form type with whatever it is given, so that type says nothing about the body.
+_UNTYPED = ("", "application/x-www-form-urlencoded")
+
+
+def decode(body: Body) -> Any:
+    content_type, data = body
+    media_type, charset = _parse_content_type(content_type)
+    if media_type == "application/json":
+        return _json(data, charset)
+    if media_type.startswith("text/"):
+        return _text(data, charset)
+    if is_npy(body):
+        return npy.load(data)
+    if media_type == "multipart/form-data":
+        parts = {name: decode(part) for name, part in multipart.split(content_type, data).items()}
+        return parts if len(parts) > 1 else parts.popitem()[1]
+    if media_type in _UNTYPED:
+        return _sniff(data, charset)
+    return bytes(data)
+
+
+def is_npy(body: Body) -> bool:
+    content_type, data = body
+    media_type, _ = _parse_content_type(content_type)
+    return media_type == npy.MEDIA_TYPE or (media_type in _UNTYPED and data[: len(npy.MAGIC)] == npy.MAGIC)
+
+
+def size(body: Body) -> int:
+    """How large the request is, as far as can be told without decoding it."""
+    if is_npy(body):
+        return math.prod(npy.header(body[1])[0]) or 1
+    return len(body[1]) or 1
+
+
+@lru_cache(maxsize=64)
+def _parse_content_type(content_type: str) -> tuple[str, str | None]:
+    message = Message()
+    message["content-type"] = content_type
+    return content_type.partition(";")[0].strip().lower(), message.get_content_charset()
+
+
+def _text(data: bytes | memoryview, charset: str | None) -> str:
+    if charset is None:
+        charset = "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
+    try:
+        return str(data, charset).removeprefix("\ufeff")
+    except LookupError:
+        raise bad_input(f"the charset {charset!r} is unknown; send UTF-8") from None
+    except ValueError as error:
+        raise bad_input(f"the body is not {charset} text ({error}); name its charset in Content-Type") from None
+
+
+def _json(data: bytes | memoryview, charset: str | None) -> Any:
+    if charset is None:
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:
+            pass  # It may only have a byte-order mark.
+    try:
+        return orjson.loads(_text(data, charset))
+    except orjson.JSONDecodeError as error:
+        raise bad_input(f"the body is not valid JSON ({error}); fix it, or send another Content-Type") from None
+
+
+def _sniff(data: bytes | memoryview, charset: str | None) -> Any:
+    try:
+        text = _text(data, charset or "utf-8")
+    except ServingError:
+        return bytes(data)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    return text

@@ -1,0 +1,56 @@
+"""Split a `multipart/form-data` body into its parts."""
+
+from dataclasses import dataclass, field
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from jitney.errors import bad_input
+
+_REMEDY = "let the client build the body and its Content-Type, as curl -F does"
+
+
+@dataclass
+class _Part:
+    head: bytearray = field(default_factory=bytearray)
+    data: bytearray = field(default_factory=bytearray)
+
+    def header(self, name: bytes) -> str:
+        lines = (line.partition(b":") for line in self.head.split(b"\n"))
+        return next((value.decode("latin-1") for key, _, value in lines if key.lower() == name), "")
+
+
+def split(content_type: str, data: bytes | memoryview) -> dict[str, tuple[str, bytes]]:
+    """Each part's content type and bytes, by its name."""
+    named: dict[str, tuple[str, bytes]] = {}
+    for part in _parse(content_type, bytes(data)):
+        name = parse_options_header(part.header(b"content-disposition"))[1].get(b"name", b"").decode(errors="replace")
+        if name in named:
+            raise bad_input(f"the multipart body has two parts named {name!r}; give each its own name")
+        named[name] = (part.header(b"content-type"), bytes(part.data))
+    return named
+
+
+def _parse(content_type: str, data: bytes) -> list[_Part]:
+    boundary = parse_options_header(content_type)[1].get(b"boundary")
+    if not boundary:
+        raise bad_input(f"the multipart Content-Type names no boundary; {_REMEDY}")
+    parts: list[_Part] = []
+    ends: list[bool] = []
+    try:
+        MultipartParser(
+            boundary,
+            {
+                "on_part_begin": lambda: parts.append(_Part()),
+                "on_header_field": lambda chunk, start, end: parts[-1].head.extend(chunk[start:end] + b":"),
+                "on_header_value": lambda chunk, start, end: parts[-1].head.extend(chunk[start:end]),
+                "on_header_end": lambda: parts[-1].head.extend(b"\n"),
+                "on_part_data": lambda chunk, start, end: parts[-1].data.extend(chunk[start:end]),
+                "on_end": lambda: ends.append(True),
+            },
+        ).write(data)
+    except FormParserError as error:
+        raise bad_input(f"the multipart body is malformed ({error}); {_REMEDY}") from None
+    if not (parts and ends):
+        raise bad_input(f"the multipart body is empty or cut short; {_REMEDY}")
+    return parts

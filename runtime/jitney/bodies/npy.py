@@ -1,0 +1,53 @@
+"""NumPy's `.npy` format, read in place and never unpickled."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from jitney.errors import bad_input
+
+MEDIA_TYPE = "application/x-npy"
+MAGIC = b"\x93NUMPY"
+_MAX_HEADER_BYTES = 16_384
+
+
+def header(data: bytes | memoryview) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """The array's shape, whether it is in Fortran order, its type, and where its values start."""
+    head = io.BytesIO(data[:_MAX_HEADER_BYTES])
+    try:
+        first_version = npy_format.read_magic(head) == (1, 0)
+        read = npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
+        shape, fortran_order, dtype = read(head)
+    except Exception as error:  # The header is a Python literal, and a broken one can raise nearly anything.
+        raise bad_input(f"the body is not a valid .npy file ({error}); write it with numpy.save") from None
+    if dtype.hasobject:
+        raise bad_input("the .npy body holds Python objects, which are never unpickled; send numbers or strings")
+    if dtype.itemsize == 0 or min(shape, default=0) < 0:
+        raise bad_input(f"the .npy body cannot have shape {shape} and type {dtype}; write it with numpy.save")
+    return shape, fortran_order, dtype, head.tell()
+
+
+def load(data: bytes | memoryview) -> NDArray[Any]:
+    """A writable array in C order and the machine's byte order. It shares a writable body's memory if it can."""
+    shape, fortran_order, dtype, start = header(data)
+    expected_bytes = math.prod(shape) * dtype.itemsize
+    if len(data) - start != expected_bytes:
+        raise bad_input(
+            f"the .npy body has {len(data) - start} bytes of values, but shape {shape} of {dtype} needs "
+            f"{expected_bytes}; send the whole file unchanged, with curl's --data-binary and not -d"
+        )
+    try:
+        array = np.frombuffer(data, dtype, offset=start).reshape(shape, order="F" if fortran_order else "C")
+    except ValueError as error:
+        raise bad_input(f"the body is not a valid .npy file ({error}); write it with numpy.save") from None
+    return np.require(array, dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+
+
+def dump(array: NDArray[Any]) -> memoryview:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getbuffer()

@@ -1,0 +1,31 @@
+"""The two ways to fail: one request, or the whole start-up."""
+
+from http import HTTPStatus
+
+
+class ServingError(Exception):
+    """One request cannot be answered. The status is HTTP's; other transports translate it."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(int(status), message)
+        self.status = int(status)
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def bad_input(message: str) -> ServingError:
+    return ServingError(HTTPStatus.BAD_REQUEST, message)
+
+
+def model_failed(message: str) -> ServingError:
+    return ServingError(HTTPStatus.INTERNAL_SERVER_ERROR, message)
+
+
+def unavailable(message: str) -> ServingError:
+    return ServingError(HTTPStatus.SERVICE_UNAVAILABLE, message)
+
+
+class StartupError(Exception):
+    """The server cannot start. The message names the cause and the remedy, and is shown as it is."""

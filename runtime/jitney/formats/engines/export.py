@@ -1,0 +1,108 @@
+"""Export a torch network to ONNX, once, into a cache."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxscript  # noqa: F401  torch's exporter needs it, and here its absence gets a clear message.
+import torch
+from numpy.typing import NDArray
+from onnxruntime import quantization
+
+from jitney.errors import StartupError
+from jitney.formats.engines.onnx import OnnxEngine
+from jitney.formats.interface import Placement
+
+log = logging.getLogger(__name__)
+
+Sample = Sequence[NDArray[Any]]
+_GRAPH = "model.onnx"
+
+
+def exported(network: Callable[[], torch.nn.Module], samples: Sequence[Sample], placement: Placement) -> Path:
+    """The graph's file. The first sample is traced, with both of its axes free, and the others check the result."""
+    precision = placement.spec.runtime.precision
+    if precision in ("bf16", "fp16") or (precision == "int8" and placement.device != "cpu"):
+        raise StartupError(
+            f"engine: onnxruntime runs fp32, and int8 on a CPU; for {precision} on {placement.device} use engine: "
+            "torch, with bf16 or fp16."
+        )
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jitney", "onnx")
+    folder = cache / _fingerprint(placement)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # The other workers wait for the first.
+            if not folder.exists():
+                log.info("Exporting the model to ONNX, in %s", folder)
+                partial = folder.with_suffix(".partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                _export(network(), samples, partial / _GRAPH, placement)
+                partial.rename(folder)
+    except OSError as error:
+        raise StartupError(f"cannot export to {cache} ({error}); set XDG_CACHE_HOME to another folder.") from None
+    return folder / _GRAPH
+
+
+def _fingerprint(placement: Placement) -> str:
+    """It changes with anything that could change the graph."""
+    files = sorted(file for file in placement.path.rglob("*") if file.is_file())
+    facts = (
+        [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files],
+        (placement.spec.model.task, placement.spec.runtime.precision == "int8"),
+        [version(package) for package in ("jitney", "torch", "transformers", "onnxscript")],
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def _export(network: torch.nn.Module, samples: Sequence[Sample], graph: Path, placement: Placement) -> None:
+    traced, *checks = samples
+    axes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    logging.disable(logging.WARNING)  # The exporter's remarks are for those who work on it.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            inputs = tuple(map(torch.from_numpy, traced))
+            torch.onnx.export(
+                network, inputs, graph, dynamic_shapes=((axes,) * len(inputs),), dynamo=True, verbose=False
+            )
+            _check(network, checks, OnnxEngine(graph, replace(placement, device="cpu")))
+            if placement.spec.runtime.precision == "int8":
+                _quantize(graph)
+    except OSError:
+        raise
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise StartupError(f"the model cannot be exported to ONNX ({cause}); use engine: torch.") from None
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@torch.inference_mode()
+def _check(network: torch.nn.Module, samples: Sequence[Sample], engine: OnnxEngine) -> None:
+    """Tracing can bake a shape or a branch into the graph, which then gives wrong answers and no error."""
+    for sample in samples:
+        expected = network(*map(torch.from_numpy, sample)).numpy()
+        if not np.allclose(engine.run(engine.stage([[array] for array in sample])), expected, rtol=1e-3, atol=1e-3):
+            raise ValueError("the exported graph gives other answers than the model")
+
+
+def _quantize(graph: Path) -> None:
+    full = graph.parent / "full"
+    written = list(graph.parent.iterdir())
+    full.mkdir()
+    for file in written:
+        file.rename(full / file.name)
+    quantization.quantize_dynamic(
+        full / graph.name, graph, op_types_to_quantize=["MatMul"], per_channel=True, use_external_data_format=True
+    )
+    shutil.rmtree(full)

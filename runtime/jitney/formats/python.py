@@ -1,0 +1,91 @@
+"""Import the user's file, and find the model in it."""
+
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from jitney.errors import StartupError
+from jitney.formats.hooks import HookedModel
+from jitney.formats.interface import Placement, Predictor
+from jitney.formats.settings import refuse_settings
+
+DEFAULT_FILE = "model.py"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a `Model` class is built with."""
+
+    model_dir: Path
+    artifacts: Mapping[str, Path]
+    device: str
+    parameters: dict[str, Any]
+    max_batch_size: int
+
+
+def load(placement: Placement) -> Predictor:
+    spec = placement.spec
+    folder, file, name = _locate(placement.path, spec.model.entrypoint)
+    module = _import(file, folder)
+    found = _find(module, file, name)
+
+    if _is_torch_module(found):
+        from jitney.formats.tensor import TensorModel
+
+        refuse_settings(spec, "a torch module", but=("runtime.precision", "runtime.compile"))
+        return TensorModel(found, getattr(module, "example", None), placement)
+
+    refuse_settings(spec, "a Model class, which runs itself", but=("model.parameters",))
+    context = Context(folder, {}, placement.device, spec.model.parameters, spec.batching.max_batch_size)
+    return HookedModel(found(context) if inspect.signature(found).parameters else found())
+
+
+def _locate(path: Path, entrypoint: str | None) -> tuple[Path, Path, str]:
+    file_name, _, name = (entrypoint or "").partition(":")
+    if path.is_dir():
+        folder, file = path, path / (file_name or DEFAULT_FILE)
+    elif file_name in ("", path.name):
+        folder, file = path.parent, path
+    else:
+        raise StartupError(f"model.entrypoint names {file_name}, but model.uri is the file {path}; name its folder.")
+    if not file.is_file():
+        choices = ", ".join(sorted(script.name for script in folder.glob("*.py"))) or "no Python files"
+        raise StartupError(f"{file} does not exist. The folder has {choices}; set model.entrypoint to FILE.py:NAME.")
+    return folder, file, name
+
+
+def _import(file: Path, folder: Path) -> ModuleType:
+    # Last on the path, so that a file named tokenizers.py or queue.py does not hide the library of that name.
+    sys.path += [str(place) for place in dict.fromkeys((file.parent, folder))]
+    # Under its own name where that is free, so that pickles and sibling modules find it.
+    name = file.stem.replace(".", "_")
+    if name in sys.modules or ((taken := importlib.util.find_spec(name)) and taken.origin != str(file)):
+        name = f"jitney_model_{name}"
+    loader = SourceFileLoader(name, str(file))
+    module_spec = importlib.util.spec_from_loader(name, loader)
+    assert module_spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
+    loader.exec_module(module)
+    return module
+
+
+def _find(module: ModuleType, file: Path, name: str) -> Any:
+    names = [name] if name else ["Model", "model"]
+    for candidate in (getattr(module, name, None) for name in names):
+        if _is_torch_module(candidate) or (inspect.isclass(candidate) and hasattr(candidate, "predict")):
+            return candidate
+    raise StartupError(
+        f"{file} has no {' or '.join(names)} that can be served. Define `class Model` with a method "
+        "`predict(self, batch)`, or set `model` to a torch.nn.Module, or name either in model.entrypoint."
+    )
+
+
+def _is_torch_module(candidate: object) -> bool:
+    torch = sys.modules.get("torch")  # If the user's file did not import torch, neither do we.
+    return torch is not None and isinstance(candidate, torch.nn.Module)

@@ -1,0 +1,19 @@
+"""Refuse a setting that the model's format would ignore."""
+
+from collections.abc import Collection
+
+from jitney.errors import StartupError
+from jitney_spec import Spec
+
+
+def refuse_settings(spec: Spec, kind: str, *, but: Collection[str]) -> None:
+    """Of the settings that only some formats read, this `kind` of model reads none `but` these."""
+    is_set = {
+        "model.task": spec.model.task != "auto",
+        "model.parameters": bool(spec.model.parameters),
+        "runtime.engine": spec.runtime.engine == "onnxruntime",
+        "runtime.precision": spec.runtime.precision != "auto",
+        "runtime.compile": spec.runtime.compile,
+    }
+    if unread := [name for name in is_set if is_set[name] and name not in but]:
+        raise StartupError(f"{' and '.join(unread)} would have no effect on {kind}; remove that from the spec.")

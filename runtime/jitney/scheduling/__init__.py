@@ -1,0 +1,1 @@
+"""One queue for each model, and the choice of what runs next."""

@@ -1,0 +1,69 @@
+"""The requests that have no answer yet, and their deadlines."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Iterable
+from http import HTTPStatus
+from time import monotonic
+
+from jitney.errors import ServingError
+from jitney.scheduling.request import Request
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self.open: dict[int, Request] = {}
+        """All of them, waiting or running."""
+        self.waiting: dict[int, Request] = {}
+        """Those that have not been in a batch, in order of arrival."""
+        self.suspects: deque[list[Request]] = deque()
+        """Groups from batches that failed, each to be run again as it is."""
+        # One timer for the earliest deadline costs much less than one for each request.
+        self._earliest = math.inf
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __len__(self) -> int:
+        """How many are waiting for a worker."""
+        return len(self.waiting) + (sum(map(len, self.suspects)) if self.suspects else 0)
+
+    def add(self, request: Request) -> None:
+        self.open[request.id] = self.waiting[request.id] = request
+        if request.deadline < self._earliest:
+            self._wake_at(request.deadline)
+
+    def drop(self, request: Request) -> bool:
+        """Forget a request: it will not run, and what a worker says of it is ignored. False if it was gone already."""
+        self.waiting.pop(request.id, None)
+        return self.open.pop(request.id, None) is not None
+
+    def finish(self, request: Request, error: ServingError | None = None) -> None:
+        if self.drop(request):
+            request.error = error
+            request.on_done(request)
+
+    def still_open(self, requests: Iterable[Request]) -> list[Request]:
+        return [request for request in requests if request.id in self.open]
+
+    def expire(self, now: float) -> None:
+        if now < self._earliest:
+            return
+        self._earliest = math.inf
+        for request in [request for request in self.open.values() if request.deadline <= now]:
+            where = "in the queue; add replicas" if request.id in self.waiting else "in the model; send less at once"
+            message = f"the request timed out {where}, or allow more time in batching.timeout and Jitney-Timeout"
+            self.finish(request, ServingError(HTTPStatus.GATEWAY_TIMEOUT, message))
+        if self.open:
+            self._wake_at(min(request.deadline for request in self.open.values()))
+
+    def _wake_at(self, deadline: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._earliest = deadline
+        self._timer = asyncio.get_running_loop().call_later(max(deadline - monotonic(), 0.001), self._on_timer)
+
+    def _on_timer(self) -> None:
+        now = monotonic()
+        if now < self._earliest < math.inf:  # The loop's clock counts whole milliseconds, so it can be early.
+            self._wake_at(self._earliest)
+        self.expire(now)

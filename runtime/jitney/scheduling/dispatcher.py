@@ -1,0 +1,180 @@
+"""Feed one model's workers from its queue, and act on what they report."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+
+from jitney.errors import ServingError, model_failed, unavailable
+from jitney.scheduling.backlog import Backlog
+from jitney.scheduling.estimates import Estimates
+from jitney.scheduling.policy import next_batch
+from jitney.scheduling.request import Request
+from jitney.workers.messages import END, PART, Batch, Call, OutOfMemory, Report
+from jitney.workers.process import Worker
+from jitney_spec import Spec
+
+
+@dataclass(eq=False)
+class _Lane:
+    """A worker and the batches that it holds: the one in the model and, at times, one before it and one after."""
+
+    worker: Worker
+    free: bool = True
+    batches: deque[Sequence[Request]] = field(default_factory=deque)
+    progressed: float = 0.0
+
+
+class Dispatcher:
+    def __init__(self, spec: Spec, on_batch: Callable[[int, float], None]) -> None:
+        self.backlog = Backlog()
+        self.estimates = Estimates(spec)
+        self.may_retry = spec.batching.retry
+        self._batching = spec.batching
+        self._on_batch = on_batch
+        self._lanes: dict[Worker, _Lane] = {}
+        self._turn = 0
+        self._wake_up: asyncio.Handle | None = None
+
+    @property
+    def workers(self) -> int:
+        return len(self._lanes)
+
+    @property
+    def busy_workers(self) -> int:
+        return sum(bool(lane.batches) for lane in self._lanes.values())
+
+    def admit(self) -> None:
+        """Raise unless there is room for another caller."""
+        if len(self.backlog) >= self._batching.max_queue_size:
+            raise unavailable(
+                f"the queue is full, with {len(self.backlog)} requests; try again, or add replicas or workers"
+            )
+
+    def submit(self, request: Request) -> None:
+        self.backlog.add(request)
+        self._dispatch()
+
+    def worker_joined(self, worker: Worker) -> None:
+        lane = self._lanes[worker] = _Lane(worker)
+        worker.on_report = partial(self._on_report, lane)
+        self.estimates.limits.workers = self.workers
+        self._dispatch()
+
+    def worker_left(self, worker: Worker, cause: str) -> None:
+        suspects = [request for batch in self._lanes.pop(worker).batches for request in batch]
+        # Each death costs a reload, so the suspects run one at a time and not in halves.
+        self._retry([[request] for request in suspects], model_failed(f"the model's worker {cause}"))
+        self._dispatch()
+
+    def reload_failed(self) -> None:
+        if not self._lanes:
+            for request in list(self.backlog.open.values()):
+                self.backlog.finish(request, unavailable("the model failed to load again; see the server's log"))
+
+    def kill_hung_workers(self, now: float) -> None:
+        limit = self._batching.hang_timeout or self._batching.timeout
+        for lane in self._lanes.values():
+            if lane.batches and now - lane.progressed > limit.seconds:
+                lane.free = False
+                lane.worker.kill(because=f"was stopped after a call of over {limit} (batching.hangTimeout)")
+
+    def _dispatch(self) -> None:
+        backlog = self.backlog
+        while backlog.waiting or backlog.suspects:
+            free = [lane for lane in self._lanes.values() if lane.free]
+            if not free:
+                return
+            idle = [lane for lane in free if not lane.batches]
+            now = monotonic()
+            backlog.expire(now)
+            if backlog.suspects:
+                if not idle:  # A suspect gets a worker to itself, or another death would prove nothing.
+                    return
+                if group := backlog.still_open(backlog.suspects.popleft()):
+                    self._send(idle[0], group, now, overlap=False)
+            elif backlog.waiting and not self._send_best((idle or free)[0], len(idle) or 1, now):
+                return
+
+    def _send_best(self, lane: _Lane, free_workers: int, now: float) -> bool:
+        waiting, estimates = self.backlog.waiting, self.estimates
+        cost, limits = estimates.model.cost, estimates.limits
+        turn = self._turn + 1
+        run, hold_until = next_batch(list(waiting.values()), now, cost, limits, free_workers=free_workers, turn=turn)
+        if hold_until is not None:
+            if self._wake_up:
+                self._wake_up.cancel()
+            self._wake_up = asyncio.get_running_loop().call_later(max(hold_until - now, 0.001), self._dispatch)
+            return False
+        self._turn = turn
+        for request in run:
+            del waiting[request.id]
+        self._send(lane, run, now, overlap=bool(waiting))
+        return True
+
+    def _send(self, lane: _Lane, run: Sequence[Request], now: float, *, overlap: bool) -> None:
+        jobs = [(request.id, request.payload, request.deadline) for request in run]
+        try:
+            lane.worker.send(Batch(jobs, self.estimates.ask_after_s(*_shape(run)) if overlap else None))
+        except OSError as error:  # No memory or no descriptor is left for a large batch.
+            for request in run:
+                self.backlog.finish(request, unavailable(f"the server is out of resources ({error}); try again"))
+            return
+        if not lane.batches:
+            lane.progressed = now
+        lane.batches.append(run)
+        lane.free = False
+
+    def _on_report(self, lane: _Lane, report: Report) -> None:
+        events, call, free = report
+        ran = self._close_batch(lane, call) if call else ()
+        lane.free |= free
+        self._dispatch()  # First, so that the worker is busy while the replies are written.
+
+        backlog = self.backlog
+        for request_id, kind, value in events:
+            if (request := backlog.open.get(request_id)) is None:
+                continue
+            if kind == PART:
+                request.parts.append(value)
+            else:
+                backlog.finish(request, None if kind == END else value)
+
+        if call and ran:
+            rows, size = _shape(ran)
+            self._on_batch(rows, call.model_s)
+            if not call.failure:
+                self.estimates.succeeded(rows, size, call.model_s, call.prepare_s)
+
+    def _close_batch(self, lane: _Lane, call: Call) -> Sequence[Request]:
+        """Returns the requests that the model was called with."""
+        ran = lane.batches.popleft()
+        lane.progressed = call.started + call.model_s
+        if call.skipped:
+            ran = [request for request in ran if request.id not in call.skipped]
+        rows = sum(request.rows for request in ran)
+        for request in ran:
+            request.started, request.model_s, request.batch_rows = call.started, call.model_s, rows
+        if call.failure and ran:
+            if isinstance(call.failure, OutOfMemory):
+                self.estimates.ran_out_of_memory(*_shape(ran))
+            middle = len(ran) // 2
+            self._retry([half for half in (ran[:middle], ran[middle:]) if half], call.failure)
+        return ran
+
+    def _retry(self, groups: Sequence[Sequence[Request]], error: ServingError) -> None:
+        """Run each group again by itself. A request that failed with no other to blame gets the error."""
+        again = self.may_retry and len(groups) > 1
+        for group in reversed(groups):
+            if again and not any(request.parts for request in group):
+                self.backlog.suspects.appendleft(list(group))
+            else:
+                for request in group:
+                    self.backlog.finish(request, error)
+
+
+def _shape(batch: Sequence[Request]) -> tuple[int, int]:
+    """Its rows, and the size that they are padded to."""
+    return sum(request.rows for request in batch), max(request.size for request in batch)

@@ -1,0 +1,66 @@
+"""What the queue has learned from its model's calls, and the limits that follow."""
+
+import logging
+import math
+
+from jitney.scheduling.cost import CostModel
+from jitney.scheduling.policy import Limits
+from jitney_spec import Spec
+
+log = logging.getLogger(__name__)
+
+_LEAST_DEFAULT_TARGET_S = 0.1
+_CALLS_TO_TRUST = 10
+# Below this, passing work between threads costs more than the overlap saves.
+_WORTH_OVERLAPPING_S = 0.002
+_ROUND_TRIP_S = 0.0005
+
+
+class Estimates:
+    def __init__(self, spec: Spec) -> None:
+        self.model = CostModel()
+        self._wanted_target_s = spec.latency_target.seconds if spec.latency_target else None
+        self.limits = Limits(
+            spec.batching.max_batch_size,
+            spec.batching.max_delay.seconds,
+            self._wanted_target_s or _LEAST_DEFAULT_TARGET_S,
+        )
+        self._calls = 0
+        self._usual_size = 1.0
+        self._prepare_row_s = 0.0
+        self._warned = False
+
+    def succeeded(self, rows: int, size: int, model_s: float, prepare_s: float) -> None:
+        self.model.observe(rows, size, model_s)
+        self._calls += 1
+        step = max(1 / self._calls, 0.02)
+        self._usual_size *= (size / self._usual_size) ** step
+        self._prepare_row_s += (prepare_s / rows - self._prepare_row_s) * max(step, 0.2)
+        self.limits.latency_target_s = self._latency_target_s()
+
+    def ran_out_of_memory(self, rows: int, size: int) -> None:
+        """Halve the limit. If one row fails alone, though, it was that request and not the size of its batches."""
+        self.limits.max_volume = math.inf if rows == 1 else min(self.limits.max_volume, math.ceil(rows / 2) * size)
+
+    def rows_that_fit(self, size: int) -> int:
+        return max(1, int(min(self.limits.max_rows, self.limits.max_volume / size)))
+
+    def ask_after_s(self, rows: int, size: int) -> float | None:
+        """When, during such a batch, to choose the next: as late as leaves time to prepare it, so that it is full."""
+        call_s = self.model.cost.seconds(rows, size)
+        if call_s < _WORTH_OVERLAPPING_S:
+            return None
+        return max(0.0, call_s - 1.25 * rows * self._prepare_row_s - _ROUND_TRIP_S)
+
+    def _latency_target_s(self) -> float:
+        lone_s = self.model.cost.seconds(1, self._usual_size)
+        wanted_s = self._wanted_target_s
+        if wanted_s and (lone_s <= wanted_s or self._calls < _CALLS_TO_TRUST):
+            return wanted_s
+        if wanted_s and not self._warned:
+            self._warned = True
+            log.warning(
+                "One request alone takes %.3g s, so a latencyTarget of %.3g s cannot be met, and the default is used.",
+                *(lone_s, wanted_s),
+            )
+        return max(10 * lone_s, _LEAST_DEFAULT_TARGET_S)

@@ -1,0 +1,139 @@
+"""Choose the next batch. No clock and no I/O: it is asked whenever a worker is free and a request is waiting.
+
+The oldest request of the highest priority always goes, so none starves. Its company is lined up, best fit first, and
+the line is cut where the batch does the most useful work for its time.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from jitney.scheduling.cost import Cost
+from jitney.scheduling.request import Request
+
+# One batch in so many disregards priorities, so that a flood of urgent requests only slows the others.
+FAIR_TURN = 8
+# One batch in so many is twice as long as seems best, in case the cost model is wrong about that.
+BOLD_TURN = 31
+# A batch of twice the rows must be about 1.5% more efficient: it makes all of its requests wait longer.
+_RELUCTANCE = 0.02
+_NEGLIGIBLE_PADDING = 1.1
+_TYPICAL_ROWS = 8
+# Only the oldest requests are weighed as company, so that the choice costs the same however long the queue is.
+_HORIZON = 256
+
+
+@dataclass(slots=True)
+class Limits:
+    max_rows: int
+    max_delay_s: float = 0.0
+    latency_target_s: float = math.inf
+    max_volume: float = math.inf
+    """The most rows times padded size that is thought to fit in memory."""
+    workers: int = 1
+
+
+class Decision(NamedTuple):
+    run: Sequence[Request]
+    hold_until: float | None = None
+    """When to ask again, if `maxDelay` lets nothing run yet."""
+
+
+class _Cut(NamedTuple):
+    merit: float
+    length: int
+    rows: int
+    seconds: float
+
+
+def next_batch(
+    waiting: Sequence[Request], now: float, cost: Cost, limits: Limits, *, free_workers: int = 1, turn: int = 1
+) -> Decision:
+    """`waiting` is in order of arrival and holds nothing expired. `turn` counts the batches so far."""
+    if len(waiting) == 1 and not limits.max_delay_s:
+        return Decision(waiting)
+    ranked = waiting if turn % FAIR_TURN == 0 else sorted(waiting, key=attrgetter("priority"), reverse=True)
+    if limits.max_delay_s:
+        return _after_delay(ranked, now, cost, limits)
+
+    backlog_rows = sum(request.rows for request in waiting)
+    share = min(limits.max_rows, math.ceil(backlog_rows / free_workers))
+    line = _line_up(ranked, cost, share, limits.max_volume)
+    cuts = list(_cuts(line, cost))
+    # A shorter batch can save its first request from being late, but is no use if the rest then are.
+    spare_s = limits.latency_target_s - (now - line[0].arrived)
+    affordable_row_s = limits.latency_target_s * limits.workers / backlog_rows
+    in_time = [cut for cut in cuts if cut.seconds <= spare_s and cut.seconds <= cut.rows * affordable_row_s]
+    length = max(in_time or cuts).length
+    if turn % BOLD_TURN == 0:
+        length = min(2 * length, (in_time or cuts)[-1].length)
+    return Decision(line[:length])
+
+
+def _after_delay(ranked: Sequence[Request], now: float, cost: Cost, limits: Limits) -> Decision:
+    """Whoever sets `maxDelay` wants full batches, whatever they cost."""
+    kinds: dict[object, list[Request]] = {}
+    for request in ranked:
+        kinds.setdefault(request.kind, []).append(request)
+    hold_until = math.inf
+    for alike in kinds.values():
+        due = min(request.arrived for request in alike) + limits.max_delay_s
+        if due <= now or sum(request.rows for request in alike) >= limits.max_rows:
+            return Decision(_line_up(alike, cost, limits.max_rows, limits.max_volume))
+        hold_until = min(hold_until, due)
+    return Decision((), hold_until)
+
+
+def _line_up(ranked: Sequence[Request], cost: Cost, max_rows: int, max_volume: float) -> list[Request]:
+    """The first request, and as many others as fit with it, in the order that it would best have them."""
+    first = ranked[0]
+    others: Iterable[Request]
+    others = alike = [request for request in ranked[1:_HORIZON] if request.kind == first.kind]
+    sizes = {first.size, *(request.size for request in alike)}
+    if _worth(cost, max(sizes)) > _NEGLIGIBLE_PADDING * _worth(cost, min(sizes)):
+        worth = {size: _worth(cost, size) for size in sizes}.__getitem__
+        peers = [request for request in alike if request.priority >= first.priority]
+        lower = [request for request in alike if request.priority < first.priority]
+        others = chain(_least_padding_first(first, peers, worth), _least_padding_first(first, lower, worth))
+
+    line, rows, size = [first], first.rows, first.size
+    for request in others:
+        if rows >= max_rows:
+            break
+        padded = max(size, request.size)
+        if rows + request.rows <= max_rows and (rows + request.rows) * padded <= max_volume:
+            line.append(request)
+            rows, size = rows + request.rows, padded
+    return line
+
+
+def _least_padding_first(first: Request, others: list[Request], worth: Callable[[int], float]) -> Iterator[Request]:
+    """Work outwards from the first request's size. A smaller request is padded; a larger one pads all before it."""
+    by_size = attrgetter("size")
+    # Both are stacks, with the nearest size on top, and among equals the oldest.
+    smaller = sorted((request for request in reversed(others) if request.size <= first.size), key=by_size)
+    larger = sorted((request for request in others if request.size > first.size), key=by_size)[::-1]
+    rows, padded = first.rows, worth(first.size)
+    while smaller or larger:
+        down = smaller[-1].rows * (padded - worth(smaller[-1].size)) if smaller else math.inf
+        up = rows * (worth(larger[-1].size) - padded) if larger else math.inf
+        request = (smaller if down <= up else larger).pop()
+        rows, padded = rows + request.rows, max(padded, worth(request.size))
+        yield request
+
+
+def _cuts(line: Sequence[Request], cost: Cost) -> Iterator[_Cut]:
+    rows, size, work = 0, 0, 0.0
+    for length, request in enumerate(line, 1):
+        rows, size = rows + request.rows, max(size, request.size)
+        work += request.rows * _worth(cost, request.size)
+        seconds = cost.seconds(rows, size)
+        yield _Cut(work / seconds / rows**_RELUCTANCE, length, rows, seconds)
+
+
+def _worth(cost: Cost, size: int) -> float:
+    """How much work a row is, beside rows of other sizes: the time for a batch of its equals, with no padding."""
+    return cost.seconds(_TYPICAL_ROWS, size)

@@ -1,0 +1,32 @@
+"""The one type that every protocol's requests become."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from jitney.errors import ServingError
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    payload: Any
+    """Only the model's format looks inside."""
+    rows: int
+    size: int
+    """Of its largest row. The unit does not matter, so long as one model's requests share it."""
+    arrived: float
+    deadline: float
+    on_done: Callable[["Request"], None]
+    """Called once, with `parts` complete or `error` set, unless the request is cancelled first."""
+    priority: int = 0
+    kind: Hashable = None
+    """Only requests of one kind can be joined, such as tensors whose rows have the same shape."""
+    id: int = field(default_factory=count().__next__)
+
+    parts: list[Any] = field(default_factory=list)
+    error: ServingError | None = None
+    started: float | None = None
+    """When the model was called with it."""
+    model_s: float = 0.0
+    batch_rows: int = 0

@@ -1,0 +1,114 @@
+"""Python objects over a socket pair, with large ones passed as shared memory.
+
+A large message is written once to an anonymous file, whose descriptor is sent, and which the receiver maps and uses
+in place. That costs one copy, and takes nothing from a container's small /dev/shm. It also keeps everything on the
+socket smaller than the socket's buffer, so the front can send without blocking on a busy worker.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import socket
+import struct
+import tempfile
+import threading
+from collections import deque
+from typing import IO, Any, ClassVar
+
+_INLINE_BYTES = 48 * 1024
+_ALIGNMENT = 64
+_HEADER = struct.Struct("=I?")  # The frame's length, and whether the message is in a file sent with it.
+
+
+class _Pickler(pickle.Pickler):
+    dispatch_table: ClassVar = {memoryview: lambda view: (memoryview, (pickle.PickleBuffer(view),))}  # type: ignore[misc]
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    for end in pair:
+        for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+            end.setsockopt(socket.SOL_SOCKET, buffer, 4 * _INLINE_BYTES)
+    return pair
+
+
+class Channel:
+    """Any thread may send. One at a time may receive."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self._sending = threading.Lock()
+        self._unread = b""
+        self._descriptors: deque[int] = deque()
+        self._messages: deque[Any] = deque()
+
+    def send(self, message: Any) -> None:
+        buffers: list[memoryview] = []
+
+        def keep_inline(buffer: pickle.PickleBuffer) -> bool:
+            if (view := buffer.raw()).nbytes < _INLINE_BYTES:
+                return True
+            buffers.append(view)
+            return False
+
+        pickled = io.BytesIO()
+        _Pickler(pickled, protocol=5, buffer_callback=keep_inline).dump(message)
+        if buffers or pickled.tell() > _INLINE_BYTES:
+            self._send_file([pickled.getbuffer(), *buffers])
+        else:
+            with self._sending:
+                self.socket.sendall(_HEADER.pack(pickled.tell(), False) + pickled.getvalue())
+
+    def receive(self) -> Any:
+        """Wait for the next message. Raises `EOFError` once the other side is gone."""
+        while not self._messages:
+            self._messages.extend(self.read())
+        return self._messages.popleft()
+
+    def read(self) -> list[Any]:
+        """The messages that one read completes. It does not block on a socket that is readable."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self.socket, 2 * _INLINE_BYTES, 4)
+        except ConnectionError:
+            raise EOFError from None
+        if not data:
+            raise EOFError
+        self._descriptors += descriptors
+        data = self._unread + data
+        messages = []
+        while len(data) >= _HEADER.size:
+            length, in_file = _HEADER.unpack_from(data)
+            if len(data) < (end := _HEADER.size + length):
+                break
+            frame = pickle.loads(data[_HEADER.size : end])
+            messages.append(self._map_file(frame) if in_file else frame)
+            data = data[end:]
+        self._unread = data
+        return messages
+
+    def _send_file(self, buffers: list[memoryview]) -> None:
+        with _anonymous_file() as file:
+            spans = []
+            for buffer in buffers:
+                start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                spans.append((start, start + file.write(buffer)))
+            index_start = file.tell()  # The spans go in the file too: a large batch has too many for a frame.
+            pickle.dump(spans, file)
+            file.flush()
+            frame = pickle.dumps(index_start)
+            with self._sending:
+                socket.send_fds(self.socket, [_HEADER.pack(len(frame), True) + frame], [file.fileno()])
+
+    def _map_file(self, index_start: int) -> Any:
+        descriptor = self._descriptors.popleft()
+        try:
+            memory = memoryview(mmap.mmap(descriptor, 0))
+        finally:
+            os.close(descriptor)
+        pickled, *buffers = (memory[start:stop] for start, stop in pickle.loads(memory[index_start:]))
+        return pickle.loads(pickled, buffers=buffers)
+
+
+def _anonymous_file() -> IO[bytes]:
+    return os.fdopen(os.memfd_create("jitney"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()

@@ -1,0 +1,63 @@
+"""What an exception from a model means, to the caller and to the operator of the server."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+
+import jitney
+from jitney.errors import ServingError, StartupError, bad_input, model_failed
+from jitney.workers.messages import OutOfMemory
+
+log = logging.getLogger(__name__)
+
+_OWN_CODE = (str(Path(jitney.__file__).parent), "<frozen importlib")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate memory")
+
+
+def for_caller(error: BaseException, *, about_input: bool = False) -> ServingError:
+    """`about_input` is for the places where a `ValueError` can only mean one request's own content."""
+    if isinstance(error, ServingError):
+        return error
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int) and 400 <= status <= 599:
+        return ServingError(status, str(getattr(error, "detail", None) or error))
+    if about_input and isinstance(error, ValueError):
+        return bad_input(str(error))
+    message = f"the model raised {type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_MEMORY):
+        return OutOfMemory(500, message)
+    return model_failed(message)
+
+
+def logged(error: BaseException, *, about_input: bool = False) -> ServingError:
+    """As `for_caller`, and if the fault is the model's, its traceback goes to the log."""
+    failure = for_caller(error, about_input=about_input)
+    if failure.status >= 500:
+        log.error("A request failed: %s", explain(error))
+    return failure
+
+
+def explain(error: BaseException) -> str:
+    """Our own errors speak for themselves. Any other gets its traceback, from where it leaves our code."""
+    if isinstance(error, StartupError | ServingError):
+        return str(error)
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    if isinstance(error, ModuleNotFoundError):
+        return f"{type(error).__name__}: {error}; install it where jitney is installed.\n{trace}"
+    return f"{type(error).__name__}: {error}\n{trace}" if frames else trace
+
+
+def cuda_is_broken() -> bool:
+    """After some errors, such as a device-side assert, every later CUDA call in the process fails too."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return False
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False

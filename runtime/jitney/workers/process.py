@@ -1,0 +1,105 @@
+"""The front's handle on one worker process."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from jitney.errors import StartupError
+from jitney.formats.interface import Placement, Signature
+from jitney.workers import cpus
+from jitney.workers.channel import Channel, socket_pair
+from jitney.workers.messages import Batch, CannotLoad, Loaded, Report
+
+_EXIT_GRACE_S = 3.0
+
+
+class Worker:
+    def __init__(self, process: asyncio.subprocess.Process, channel: Channel) -> None:
+        self.on_report: Callable[[Report], None]
+        self._process = process
+        self._channel = channel
+        self._loop = asyncio.get_running_loop()
+        self._load_outcome: asyncio.Future[Loaded | CannotLoad | None] = self._loop.create_future()
+        self._killed_because: str | None = None
+        self._loop.add_reader(channel.socket, self._read)
+
+    @classmethod
+    async def spawn(cls, placement: Placement) -> Self:
+        ours, theirs = socket_pair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-u", "-m", "jitney.workers.main", str(theirs.fileno())),
+                pass_fds=[theirs.fileno()],
+                env=cpus.environment(placement.threads) | os.environ,
+                start_new_session=True,  # Ctrl-C is for the front, and one signal to the group ends all of this.
+            )
+        channel = Channel(ours)
+        with suppress(ConnectionError):
+            channel.send(placement)
+        return cls(process, channel)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    async def loaded(self) -> Signature:
+        match await self._load_outcome:
+            case Loaded(signature):
+                return signature
+            case CannotLoad(message):
+                raise StartupError(message)
+            case _:
+                raise StartupError(f"the model failed to load: its worker {await self.exited()}.")
+
+    def send(self, batch: Batch) -> None:
+        with suppress(ConnectionError):  # It has just died, which `exited` is about to say.
+            self._channel.send(batch)
+
+    def kill(self, because: str | None = None) -> None:
+        self._killed_because = self._killed_because or because
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+    async def exited(self) -> str:
+        """Wait for the process to end, and say how it did."""
+        code = await self._process.wait()
+        if self._killed_because:
+            return self._killed_because
+        if code == -signal.SIGKILL:
+            return "was killed, most likely for running out of memory; give it more, or lower batching.maxBatchSize"
+        return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+    async def stop(self) -> None:
+        """Close the socket, which ends an idle worker in good order. Whatever is left after that is killed."""
+        self._close()
+        try:
+            if self._load_outcome.done() and not self._load_outcome.cancelled():
+                await asyncio.wait_for(self._process.wait(), _EXIT_GRACE_S)
+        except TimeoutError:
+            pass
+        finally:
+            self.kill()
+        await self._process.wait()
+
+    def _read(self) -> None:
+        try:
+            messages = self._channel.read()
+        except EOFError:
+            messages = []
+            self._close()
+            if not self._load_outcome.done():
+                self._load_outcome.set_result(None)
+        for message in messages:
+            if self._load_outcome.done():
+                self.on_report(message)
+            else:
+                self._load_outcome.set_result(message)
+
+    def _close(self) -> None:
+        if self._channel.socket.fileno() >= 0:
+            self._loop.remove_reader(self._channel.socket)
+            self._channel.socket.close()
