@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 
 from jitney_spec.duration import Duration, PositiveDuration
+from jitney_spec.quantity import Quantity
 from jitney_spec.schema import Rule, Section, matches
 from jitney_spec.uri import URI_RULES
 
@@ -112,9 +113,9 @@ class Batching(Section):
 
 
 class Resources(Section):
-    requests: dict[str, int | float | str] = Field(default_factory=dict)
+    requests: dict[str, Quantity] = Field(default_factory=dict)
     """What the container is guaranteed, such as cpu and memory."""
-    limits: dict[str, int | float | str] = Field(default_factory=dict)
+    limits: dict[str, Quantity] = Field(default_factory=dict)
     """The most that the container may use. Thread counts follow the CPU limit. For GPUs, set gpu.count."""
 
 

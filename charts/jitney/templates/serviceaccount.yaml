@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "jitney.metadata" . | nindent 2 }}

@@ -1,0 +1,506 @@
+# Generated from crds/jitney_spec by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inferencemodels.jitney.dev
+spec:
+  group: jitney.dev
+  scope: Namespaced
+  names:
+    kind: InferenceModel
+    plural: inferencemodels
+    singular: inferencemodel
+    shortNames:
+    - im
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Status
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Serving
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: Wanted
+      type: integer
+      jsonPath: .status.replicas
+    - name: URL
+      type: string
+      jsonPath: .status.url
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: GPUs
+      type: integer
+      jsonPath: .spec.gpu.count
+      priority: 1
+    - name: Model
+      type: string
+      jsonPath: .spec.model.uri
+      priority: 1
+    - name: Image
+      type: string
+      jsonPath: .status.runtimeImage
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A model, served by a batching server behind a Service.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63
+                x-kubernetes-validations:
+                - message: must be lower-case letters, digits and dashes, and start with a letter, since it also
+                    names a Service; set spec.model.name for another name in URLs
+                  rule: self.matches(r'^([a-z]([-a-z0-9]*[a-z0-9])?)$')
+          spec:
+            description: What to serve, and how.
+            type: object
+            properties:
+              model:
+                description: The model to serve.
+                type: object
+                properties:
+                  uri:
+                    description: 'Where the model is: a path, file:///path, hf://org/name[@revision], pvc://claim/path
+                      or configmap://name[/key]. A relative path starts at the YAML file; in a cluster it needs
+                      runtime.image, and starts at that image''s working directory.'
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+                    x-kubernetes-validations:
+                    - message: must be a path, or start with file://, hf://, pvc://, configmap://
+                      rule: '!self.contains(''://'') || self.matches(''^(file|hf|pvc|configmap)://'')'
+                    - message: must look like file:///absolute/path
+                      rule: '!self.startsWith(''file://'') || self.matches(r''^file:///.*$'')'
+                    - message: must look like hf://org/name or hf://org/name@revision
+                      rule: '!self.startsWith(''hf://'') || self.matches(r''^hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@[^@
+                        ]+)?$'')'
+                    - message: must look like pvc://claim/path
+                      rule: '!self.startsWith(''pvc://'') || self.matches(r''^pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?$'')'
+                    - message: must look like configmap://name or configmap://name/key
+                      rule: '!self.startsWith(''configmap://'') || self.matches(r''^configmap://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-A-Za-z0-9_.]+)?$'')'
+                    - message: 'must stay inside the claim: remove the .. from its path'
+                      rule: '!self.startsWith(''pvc://'') || !(self + ''/'').contains(''/../'')'
+                  name:
+                    description: The model's name in URLs. By default metadata.name.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be letters, digits, dashes, dots and underscores, such as resnet_v2
+                      rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                  format:
+                    description: 'What kind of model it is. auto tells from its files. Default: auto.'
+                    type: string
+                    enum:
+                    - auto
+                    - python
+                    - huggingface
+                  task:
+                    description: 'What a Hugging Face model does; feature-extraction gives embeddings. auto reads
+                      it from the model. Default: auto.'
+                    type: string
+                    enum:
+                    - auto
+                    - text-classification
+                    - feature-extraction
+                  entrypoint:
+                    description: For a Python model, the file and the name inside a folder. By default model.py,
+                      and in it Model or model.
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+                    x-kubernetes-validations:
+                    - message: must be FILE.py or FILE.py:NAME, such as model.py:Model
+                      rule: self.matches(r'^([^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?)$')
+                  parameters:
+                    description: Handed to the model, as context.parameters.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - uri
+              runtime:
+                description: How the model is run.
+                type: object
+                properties:
+                  engine:
+                    description: 'What runs a Hugging Face model. auto is torch. Default: auto.'
+                    type: string
+                    enum:
+                    - auto
+                    - torch
+                    - onnxruntime
+                  precision:
+                    description: 'The number format of a Hugging Face model or a torch module. auto keeps the model''s
+                      own. Default: auto.'
+                    type: string
+                    enum:
+                    - auto
+                    - fp32
+                    - bf16
+                    - fp16
+                    - int8
+                  compile:
+                    description: 'Run a Hugging Face model or a torch module through torch.compile before it becomes
+                      ready. Default: false.'
+                    type: boolean
+                  workers:
+                    description: Copies of the model in each replica, each in a process of its own. By default one
+                      per GPU, or one.
+                    type: integer
+                    maximum: 256
+                    minimum: 1
+                  image:
+                    description: Any image with jitney installed. By default the chart's runtime.image, or runtime.gpuImage
+                      with a GPU.
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+              gpu:
+                description: The GPUs of each replica.
+                type: object
+                properties:
+                  count:
+                    description: 'GPUs for each replica. In a cluster, 0 hides every GPU. Default: 0.'
+                    type: integer
+                    maximum: 256
+                    minimum: 0
+                  resource:
+                    description: 'The resource to ask for, such as a MIG slice. Another vendor''s needs runtime.image.
+                      Default: nvidia.com/gpu.'
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+                    x-kubernetes-validations:
+                    - message: must be an extended resource, such as nvidia.com/gpu
+                      rule: self.matches(r'^([a-z0-9.-]+/[A-Za-z0-9_.-]+)$')
+              batching:
+                description: How requests wait and are batched.
+                type: object
+                properties:
+                  maxBatchSize:
+                    description: 'The most rows in one batch. A larger tensor or list request is split. Default:
+                      32.'
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
+                  maxDelay:
+                    description: 'If set, a batch that is not full waits this long for company. Batches form under
+                      load without it. Default: 0s.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                  maxQueueSize:
+                    description: 'The most requests that may wait. The next one gets 503. Default: 1024.'
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
+                  timeout:
+                    description: 'From a request''s arrival to its answer. Past it the caller gets 504. Default:
+                      60s.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
+                  hangTimeout:
+                    description: A call to the model that takes longer has its worker replaced. By default timeout.
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
+                  retry:
+                    description: 'When a batch fails, run its requests again to find the one at fault. Turn off
+                      for a model with side effects. Default: true.'
+                    type: boolean
+                x-kubernetes-validations:
+                - message: maxDelay must be shorter than timeout, or a lone request would always time out
+                  rule: '!has(self.maxDelay) || duration(self.maxDelay) < duration(has(self.timeout) ? self.timeout
+                    : ''60s'')'
+              latencyTarget:
+                description: The p99 that batching aims for. It never refuses a request. By default ten times a
+                  lone request, and at least 100ms.
+                type: string
+                maxLength: 32
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                  rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                - message: must be longer than 0s
+                  rule: self.matches('[1-9]')
+              resources:
+                description: CPU and memory, as in a container.
+                type: object
+                properties:
+                  requests:
+                    description: What the container is guaranteed, such as cpu and memory.
+                    type: object
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                  limits:
+                    description: The most that the container may use. Thread counts follow the CPU limit. For GPUs,
+                      set gpu.count.
+                    type: object
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-preserve-unknown-fields: true
+              scaling:
+                description: How many replicas to run.
+                type: object
+                properties:
+                  minReplicas:
+                    description: 'The fewest replicas. Default: 1.'
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
+                  maxReplicas:
+                    description: The most replicas. By default minReplicas. Above it, a HorizontalPodAutoscaler
+                      is made.
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
+                  metric:
+                    description: 'What to scale on. load is the work offered to a replica, as a share of what it
+                      can sustain. Default: load.'
+                    type: string
+                    enum:
+                    - load
+                  target:
+                    description: 'The value of the metric to aim for, per replica. Default: 0.7.'
+                    type: number
+                    maximum: 1000000
+                    minimum: 0.001
+                x-kubernetes-validations:
+                - message: maxReplicas must be at least minReplicas
+                  rule: '!has(self.maxReplicas) || !has(self.minReplicas) || self.maxReplicas >= self.minReplicas'
+              rollout:
+                description: How a change reaches the pods.
+                type: object
+                properties:
+                  progressDeadline:
+                    description: 'How long a rollout may go without progress before the model counts as Stalled.
+                      Default: 20m.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
+              service:
+                description: The Service in front of the pods.
+                type: object
+                properties:
+                  type:
+                    description: 'The Service''s type. Default: ClusterIP.'
+                    type: string
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                  labels:
+                    description: More labels for the Service.
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must not set jitney.dev/model, which jitney sets to the resource's name
+                      rule: '!(''jitney.dev/model'' in self)'
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    description: Annotations for the Service.
+                    type: object
+                    additionalProperties:
+                      type: string
+              pod:
+                description: Settings for the pods, named as in a pod or a container.
+                type: object
+                properties:
+                  labels:
+                    description: More labels for the pods.
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must not set jitney.dev/model, which jitney sets to the resource's name
+                      rule: '!(''jitney.dev/model'' in self)'
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    description: More annotations for the pods.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  env:
+                    description: Environment variables, as in a container.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  envFrom:
+                    description: Secrets and ConfigMaps to take the environment from, as in a container.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  volumes:
+                    description: More volumes, as in a pod.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  volumeMounts:
+                    description: Where to mount them, as in a container.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  initContainers:
+                    description: Containers to run first, as in a pod.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    description: Labels that the node must have.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  affinity:
+                    description: Node and pod affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: More tolerations, as in a pod. The GPU's own is added.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  topologySpreadConstraints:
+                    description: How to spread replicas, as in a pod.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  securityContext:
+                    description: The pod's security context, laid over jitney's own, which passes the restricted
+                      Pod Security level.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    description: The pods' service account. Its token is not mounted.
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+                  imagePullSecrets:
+                    description: Secrets to pull the image with, as in a pod.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  priorityClassName:
+                    description: The pods' priority class.
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+                  runtimeClassName:
+                    description: The pods' runtime class, such as nvidia.
+                    type: string
+                    maxLength: 1024
+                    minLength: 1
+              suspend:
+                description: 'If true, there are no pods, and everything else is kept. Default: false.'
+                type: boolean
+            required:
+            - model
+            x-kubernetes-validations:
+            - rule: self.model.uri.contains('://') || self.model.uri.startsWith('/') || (has(self.runtime) && has(self.runtime.image))
+              fieldPath: .model.uri
+              message: a relative path starts inside the image, so it needs runtime.image; or use hf://, pvc://
+                or configmap://
+            - rule: '!has(self.gpu) || !has(self.gpu.resource) || self.gpu.resource.startsWith(''nvidia.com/'')
+                || (has(self.runtime) && has(self.runtime.image))'
+              fieldPath: .gpu.resource
+              message: jitney's own GPU image is for NVIDIA, so another vendor's GPU needs runtime.image
+          status:
+            description: What the operator last saw.
+            type: object
+            properties:
+              observedGeneration:
+                description: The newest metadata.generation that the operator has acted on.
+                type: integer
+              conditions:
+                description: 'Ready: this generation has rolled out and serves. Reconciling: it is on its way. Stalled:
+                  it will not get there without help. Autoscaling: a HorizontalPodAutoscaler is following its load.'
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: Ready, Reconciling, Stalled or Autoscaling.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, in full.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this was said of.
+                      type: integer
+                    lastTransitionTime:
+                      description: When status last changed.
+                      type: string
+                      format: date-time
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              url:
+                description: The model's Service, as seen from inside the cluster.
+                type: string
+              replicas:
+                description: How many replicas are wanted now.
+                type: integer
+              readyReplicas:
+                description: How many replicas take requests, those of an older version included.
+                type: integer
+              runtimeImage:
+                description: The image of the newest pods.
+                type: string
+        required:
+        - spec

@@ -1,0 +1,51 @@
+"""The field reference, in Markdown."""
+
+from collections.abc import Iterator
+
+from jitney_spec.generate.openapi import Schema
+from jitney_spec.resource import API_VERSION, KIND
+
+_INTRODUCTION = f"""\
+# The {KIND} resource
+
+```yaml
+apiVersion: {API_VERSION}
+kind: {KIND}
+metadata:
+  name: sentiment
+spec:
+  model:
+    uri: hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english
+```
+
+Only `model.uri` is required. The name also names a Service: at most 63 lower-case letters, digits and dashes, starting
+with a letter. Durations have a unit, as in `500ms` or `1m30s`. `kubectl explain im.spec` shows these same descriptions,
+and [cluster.md](cluster.md) shows the fields at work.
+"""
+
+
+def reference(schema: Schema) -> str:
+    sections = (line for name in ("spec", "status") for line in _section(name, schema["properties"][name]))
+    return "\n".join([_INTRODUCTION, *sections])
+
+
+def _section(path: str, schema: Schema) -> Iterator[str]:
+    fields = schema["properties"]
+    yield from (f"## `{path}`", "", schema["description"], "", "| Field | Type | Description |", "|---|---|---|")
+    for name, field in fields.items():
+        if "properties" not in field:
+            yield f"| `{name}` | {_type(field)} | {field['description']} |"
+    yield ""
+    if rules := schema.get("x-kubernetes-validations"):
+        yield from ("Checked at `kubectl apply`:", "", *(f"- {rule['message']}." for rule in rules), "")
+    for name, field in fields.items():
+        if "properties" in field:
+            yield from _section(f"{path}.{name}", field)
+
+
+def _type(field: Schema) -> str:
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if "minimum" in field:
+        return f"{field['type']}, {field['minimum']:,} to {field['maximum']:,}"
+    return {"object": "map", "array": "list"}.get(field["type"], str(field["type"]))

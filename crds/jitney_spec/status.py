@@ -1,0 +1,41 @@
+"""What the operator reports about an `InferenceModel`. It follows kstatus, which Flux and others read."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from jitney_spec.schema import Section
+
+
+class Condition(Section):
+    type: str
+    """Ready, Reconciling, Stalled or Autoscaling."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """Why, in full."""
+    observed_generation: int
+    """The metadata.generation that this was said of."""
+    last_transition_time: Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+    """When status last changed."""
+
+
+class Status(Section):
+    observed_generation: int | None = None
+    """The newest metadata.generation that the operator has acted on."""
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """Ready: this generation has rolled out and serves. Reconciling: it is on its way. Stalled: it will not get there
+    without help. Autoscaling: a HorizontalPodAutoscaler is following its load."""
+    url: str | None = None
+    """The model's Service, as seen from inside the cluster."""
+    replicas: int | None = None
+    """How many replicas are wanted now."""
+    ready_replicas: int | None = None
+    """How many replicas take requests, those of an older version included."""
+    runtime_image: str | None = None
+    """The image of the newest pods."""

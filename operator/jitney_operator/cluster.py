@@ -1,0 +1,118 @@
+"""The Kubernetes API, in plain dicts. No other module calls it, apart from kopf's watches."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from jitney_operator.kinds import Key, Kind, Manifest
+
+FIELD_MANAGER = "jitney"
+_TIMEOUT = aiohttp.ClientTimeout(total=15)
+
+
+@dataclass(eq=False)
+class ApiError(Exception):
+    status: int | None
+    """None if there was no answer."""
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def is_refusal(self) -> bool:
+        """The API server objects to what was sent, so sending it again will not help."""
+        # Server-side apply answers an unknown or mistyped field with a 500.
+        malformed = "failed to create typed patch object" in self.message
+        return malformed or self.status in (
+            HTTPStatus.BAD_REQUEST,
+            HTTPStatus.FORBIDDEN,
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            HTTPStatus.UNPROCESSABLE_ENTITY,
+        )
+
+
+class Cluster:
+    def __init__(self, api: client.ApiClient) -> None:
+        self._api = api
+
+    async def get(self, kind: Kind, key: Key) -> Manifest | None:
+        try:
+            return await self._request("GET", kind.path(key))
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def find(self, kind: Kind, namespace: str, *, labels: str = "", fields: str = "") -> list[Manifest]:
+        found = await self._request("GET", kind.path(Key(namespace, "")), labelSelector=labels, fieldSelector=fields)
+        return list(found["items"])
+
+    async def create(self, kind: Kind, manifest: Manifest) -> Manifest:
+        return await self._request("POST", kind.path(Key.of(manifest)._replace(name="")), manifest)
+
+    async def replace(self, kind: Kind, manifest: Manifest) -> Manifest:
+        """Fails with a conflict if the object has changed since `manifest` was read."""
+        return await self._request("PUT", kind.path(Key.of(manifest)), manifest, fieldManager=FIELD_MANAGER)
+
+    async def apply(
+        self, kind: Kind, manifest: Manifest, *, subresource: str = "", manager: str = FIELD_MANAGER, force: bool = True
+    ) -> Manifest:
+        """Server-side apply. With a `metadata.uid`, it can neither create the object nor touch a namesake."""
+        path = f"{kind.path(Key.of(manifest))}/{subresource}".rstrip("/")
+        return await self._request("PATCH", path, manifest, fieldManager=manager, force=json.dumps(force))
+
+    async def apply_over(self, kind: Kind, manifest: Manifest, live: Manifest | None) -> Manifest:
+        """Apply to the object that was seen, or make one if none was. A namesake made meanwhile is a conflict."""
+        if live is None:
+            return await self.apply(kind, manifest, force=False)
+        return await self.apply(kind, manifest | {"metadata": manifest["metadata"] | {"uid": live["metadata"]["uid"]}})
+
+    async def delete(self, kind: Kind, live: Manifest) -> None:
+        options = {"preconditions": {"uid": live["metadata"]["uid"]}}
+        try:
+            await self._request("DELETE", kind.path(Key.of(live)), options)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+
+    async def _request(self, method: str, path: str, body: Manifest | None = None, **query: str) -> Manifest:
+        content_type = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        request = await self._api.param_serialize(
+            method,
+            path,
+            query_params=[(name, value) for name, value in query.items() if value],
+            header_params={"Accept": "application/json", "Content-Type": content_type},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = await self._api.call_api(*request, _request_timeout=_TIMEOUT)
+            answer = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(None, f"no answer from the API server to {method} {path}: {error!r}") from error
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            raise ApiError(response.status, _message(answer))
+        return dict(json.loads(answer))
+
+
+def _message(answer: bytes) -> Any:
+    try:
+        return json.loads(answer)["message"]
+    except (ValueError, KeyError, TypeError):  # From a proxy in front of the API server.
+        return answer.decode(errors="replace")
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Cluster]:
+    """As the pod's service account."""
+    configuration = client.Configuration()
+    config.load_incluster_config(configuration)
+    async with client.ApiClient(configuration) as api:
+        yield Cluster(api)

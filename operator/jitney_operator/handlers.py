@@ -1,0 +1,71 @@
+"""Watch the cluster with kopf, and say which model each change concerns.
+
+There are only `on.event` handlers, because timers, daemons and delete handlers would add finalizers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import kopf
+
+from jitney_operator import kinds
+from jitney_operator.kinds import Key, Kind, Manifest
+from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.uri import Uri
+
+_OURS_ONLY = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.POD)
+# A model's source and a rival autoscaler carry no label of ours.
+_ALL = (kinds.MODEL, kinds.CONFIG_MAP, kinds.AUTOSCALER)
+
+
+class Models:
+    """The models that exist, which is enough to tell whom a change concerns."""
+
+    def __init__(self) -> None:
+        self._sources: dict[Key, Key | None] = {}
+
+    def concerned_by(self, kind: Kind, changed: Manifest, *, deleted: bool = False) -> set[Key]:
+        key = Key.of(changed)
+        if kind == kinds.MODEL:
+            uri = Uri.parse(changed["spec"]["model"]["uri"])
+            self._sources[key] = Key(key.namespace, uri.name) if uri.scheme == "configmap" else None
+            if deleted:
+                del self._sources[key]
+            return {key}
+
+        names = {changed["metadata"].get("labels", {}).get(MODEL_LABEL, "")}
+        if kind == kinds.CONFIG_MAP:
+            names |= {model.name for model, source in self._sources.items() if source == key}
+        elif kind == kinds.AUTOSCALER:
+            names |= {key.name, changed["spec"]["scaleTargetRef"]["name"]}
+        return {model for name in names if (model := Key(key.namespace, name)) in self._sources}
+
+
+def registry(enqueue: Callable[[Key], None]) -> kopf.OperatorRegistry:
+    handlers = kopf.OperatorRegistry()
+    models = Models()
+
+    async def on_event(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+        for key in models.concerned_by(param, dict(event["object"]), deleted=event["type"] == "DELETED"):
+            enqueue(key)
+
+    for kind in (*_ALL, *_OURS_ONLY):
+        # With no group, kopf would scan every API, and one that is down (such as our own) would stop it starting.
+        watch = kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=kind, registry=handlers)
+        watch(on_event)
+    kopf.on.login(registry=handlers)(kopf.login_via_client)
+    return handlers
+
+
+def settings() -> kopf.OperatorSettings:
+    chosen = kopf.OperatorSettings()
+    chosen.posting.enabled = False
+    chosen.scanning.disabled = True  # It would need to watch every namespace and CRD.
+    chosen.networking.request_timeout = 60
+    chosen.watching.chunk_size = 200
+    chosen.watching.connect_timeout = 10
+    chosen.watching.server_timeout = 300
+    chosen.watching.client_timeout = 330
+    for kind in _OURS_ONLY:
+        chosen.watching.label_selectors[kind.group, kind.version, kind.plural] = MODEL_LABEL
+    return chosen

@@ -1,0 +1,31 @@
+"""The APIService that sends custom.metrics.k8s.io to the operator."""
+
+from base64 import b64encode
+
+from jitney_operator import kinds
+from jitney_operator.kinds import Key, Manifest
+
+METRICS_GROUP = "custom.metrics.k8s.io"
+METRICS_VERSION = "v1beta2"
+API_SERVICE_NAME = f"{METRICS_VERSION}.{METRICS_GROUP}"
+
+
+def api_service(service: Key, owner: Manifest, ca_pem: bytes) -> Manifest:
+    spec = {
+        "group": METRICS_GROUP,
+        "version": METRICS_VERSION,
+        "service": {**service._asdict(), "port": 443},
+        "caBundle": b64encode(ca_pem).decode(),
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+    }
+    return {
+        **kinds.API_SERVICE.header,
+        "metadata": {"name": API_SERVICE_NAME, "ownerReferences": [owner]},
+        "spec": spec,
+    }
+
+
+def backend_of(live: Manifest) -> Key:
+    service = live["spec"].get("service") or {}
+    return Key(service.get("namespace", ""), service.get("name", ""))

@@ -1,0 +1,30 @@
+"""The Deployment."""
+
+import math
+
+from jitney_operator import kinds
+from jitney_operator.kinds import Manifest
+from jitney_operator.manifests.metadata import key_of, owned_by, selector, without_empty
+from jitney_operator.manifests.template import Template
+from jitney_spec import InferenceModel
+
+_INT32_MAX = 2**31 - 1
+
+
+def deployment(model: InferenceModel, template: Template, replicas: int | None) -> Manifest:
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": selector(model)},
+        "template": template.manifest,
+        # An old pod goes only once its successor is ready, so a version that cannot load takes nothing down.
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "progressDeadlineSeconds": min(math.ceil(model.spec.rollout.progress_deadline.seconds), _INT32_MAX),
+        "revisionHistoryLimit": 2,
+    }
+    metadata = owned_by(model) | {"annotations": template.as_annotation()}
+    return {**kinds.DEPLOYMENT.header, "metadata": metadata, "spec": without_empty(spec)}
+
+
+def scale(model: InferenceModel, replicas: int) -> Manifest:
+    metadata = key_of(model)._asdict()
+    return {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas}}

@@ -1,0 +1,109 @@
+"""The pod that runs one replica."""
+
+import math
+
+from jitney_operator.kinds import Manifest
+from jitney_operator.manifests.metadata import without_empty
+from jitney_operator.manifests.volumes import HOME, volumes_and_mounts
+from jitney_spec import InferenceModel, pod
+
+# Together these pass the `restricted` Pod Security level.
+_POD_SECURITY = {
+    "runAsNonRoot": True,
+    "runAsUser": pod.USER_ID,
+    "runAsGroup": pod.USER_ID,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+_CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+# The fields of `spec.pod` that go into the pod's spec untouched.
+_AS_WRITTEN = (
+    "nodeSelector",
+    "affinity",
+    "topologySpreadConstraints",
+    "serviceAccountName",
+    "imagePullSecrets",
+    "priorityClassName",
+    "runtimeClassName",
+)
+_EXIT_S = 5
+
+
+def pod_spec(model: InferenceModel, image: str, copy_name: str | None) -> Manifest:
+    users = model.spec.pod
+    volumes, mounts = volumes_and_mounts(model, copy_name)
+    return without_empty(
+        {
+            "containers": [_container(model, image, mounts)],
+            "initContainers": [_restricted(container) for container in users.init_containers],
+            "volumes": volumes,
+            "tolerations": _gpu_tolerations(model) + users.tolerations,
+            "securityContext": _POD_SECURITY | users.security_context,
+            "automountServiceAccountToken": False,
+            # A Service named jitney would otherwise set JITNEY_PORT.
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": math.ceil(pod.LAME_DUCK_S + model.spec.batching.timeout.seconds + _EXIT_S),
+            **{name: value for name, value in users.as_written().items() if name in _AS_WRITTEN},
+        }
+    )
+
+
+def _container(model: InferenceModel, image: str, mounts: list[Manifest]) -> Manifest:
+    return without_empty(
+        {
+            "name": pod.CONTAINER,
+            "image": image,
+            "command": list(pod.COMMAND),
+            "ports": [
+                {"name": "http", "containerPort": pod.HTTP_PORT, "protocol": "TCP"},
+                {"name": "metrics", "containerPort": pod.METRICS_PORT, "protocol": "TCP"},
+            ],
+            "env": _environment(model),
+            "envFrom": model.spec.pod.env_from,
+            "resources": _resources(model),
+            "volumeMounts": mounts,
+            # The server is live while the model loads, so no load is too slow. Only readiness waits for it.
+            "startupProbe": _probe("live", period_s=1, failures=300),
+            "livenessProbe": _probe("live", period_s=10, failures=3),
+            "readinessProbe": _probe("ready", period_s=2, failures=3),
+            "securityContext": _CONTAINER_SECURITY | {"readOnlyRootFilesystem": True},
+            "terminationMessagePath": str(pod.TERMINATION_LOG),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+    )
+
+
+def _probe(check: str, *, period_s: int, failures: int) -> Manifest:
+    request = {"path": f"/v2/health/{check}", "port": "http"}
+    return {"httpGet": request, "periodSeconds": period_s, "failureThreshold": failures, "timeoutSeconds": 5}
+
+
+def _environment(model: InferenceModel) -> list[Manifest]:
+    # torch asks for the user's name, and another image may have no entry for our uid.
+    ours = {"HOME": HOME, "USER": "jitney"}
+    if not model.spec.gpu.count:
+        # CUDA base images set this to `all`, which hands a pod every GPU on its node.
+        ours["NVIDIA_VISIBLE_DEVICES"] = "void"
+    users = model.spec.pod.env
+    taken = [variable.get("name") for variable in users]
+    return [{"name": name, "value": value} for name, value in ours.items() if name not in taken] + users
+
+
+def _resources(model: InferenceModel) -> Manifest:
+    gpu, resources = model.spec.gpu, model.spec.resources
+    gpus = {gpu.resource: gpu.count} if gpu.count else {}
+    return without_empty({"requests": resources.requests, "limits": resources.limits | gpus})
+
+
+def _gpu_tolerations(model: InferenceModel) -> list[Manifest]:
+    gpu = model.spec.gpu
+    # A node that offers slices, such as nvidia.com/mig-1g.10gb, is usually tainted with its vendor's plain name.
+    taints = {gpu.resource, f"{gpu.resource.partition('/')[0]}/gpu"} if gpu.count else set()
+    return [{"key": taint, "operator": "Exists", "effect": "NoSchedule"} for taint in sorted(taints)]
+
+
+def _restricted(container: Manifest) -> Manifest:
+    own = container.get("securityContext", {})
+    # Anything but a mapping is left for the API server to refuse.
+    secured = {"securityContext": _CONTAINER_SECURITY | own} if isinstance(own, dict) else {}
+    return {"terminationMessagePolicy": "FallbackToLogsOnError"} | container | secured

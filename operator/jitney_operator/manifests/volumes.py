@@ -1,0 +1,50 @@
+"""What a model's pod mounts: its spec, the model, room to write, and the user's own volumes."""
+
+import json
+
+from jitney_operator.kinds import Manifest
+from jitney_spec import API_VERSION, GROUP, KIND, InferenceModel, pod
+from jitney_spec.uri import Uri
+
+HOME = "/home/jitney"
+SPEC_ANNOTATION = f"{GROUP}/spec"
+
+
+def runtime_document(model: InferenceModel) -> str:
+    """Only what the user set and the runtime needs, so that an older runtime can still read it."""
+    written = model.spec.as_written()
+    spec = {name: written[name] for name in ("model", "runtime", "gpu", "batching", "latencyTarget") if name in written}
+    spec.get("runtime", {}).pop("image", None)
+    spec.get("gpu", {}).pop("resource", None)
+    spec = {name: value for name, value in spec.items() if value}
+    document = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": model.metadata.name}, "spec": spec}
+    return json.dumps(document, sort_keys=True, ensure_ascii=False)
+
+
+def volumes_and_mounts(model: InferenceModel, copy_name: str | None) -> tuple[list[Manifest], list[Manifest]]:
+    # From an annotation, and not a variable, in which the kubelet would expand every $(NAME).
+    spec = {"path": pod.SPEC_FILE.name, "fieldRef": {"fieldPath": f"metadata.annotations['{SPEC_ANNOTATION}']"}}
+    ours = [_mounted("jitney-spec", str(pod.SPEC_FILE.parent), {"downwardAPI": {"items": [spec]}}, readOnly=True)]
+    if source := _model_source(model, copy_name):
+        ours.append(_mounted("jitney-model", str(pod.MODEL_MOUNT), source, readOnly=True))
+
+    users = model.spec.pod
+    taken = [mount.get("mountPath") for mount in users.volume_mounts]
+    scratch = {"jitney-tmp": "/tmp", "jitney-home": HOME}
+    ours += [_mounted(name, path, {"emptyDir": {}}) for name, path in scratch.items() if path not in taken]
+    return [volume for volume, _ in ours] + users.volumes, [mount for _, mount in ours] + users.volume_mounts
+
+
+def mounted_config_maps(pod_spec: Manifest) -> set[str]:
+    return {volume["configMap"].get("name") for volume in pod_spec.get("volumes", ()) if "configMap" in volume}
+
+
+def _model_source(model: InferenceModel, copy_name: str | None) -> Manifest | None:
+    uri = Uri.parse(model.spec.model.uri)
+    if uri.scheme == "pvc":
+        return {"persistentVolumeClaim": {"claimName": uri.name, "readOnly": True}}
+    return {"configMap": {"name": copy_name}} if copy_name else None
+
+
+def _mounted(name: str, path: str, source: Manifest, **options: bool) -> tuple[Manifest, Manifest]:
+    return {"name": name, **source}, {"name": name, "mountPath": path, **options}

@@ -1,0 +1,31 @@
+"""Questions that can be asked of any Kubernetes object."""
+
+import hashlib
+import json
+from typing import Any
+
+from jitney_operator.kinds import Manifest
+
+
+def controller_of(manifest: Manifest) -> Manifest:
+    """The reference to the object that controls this one, or an empty one."""
+    return next((owner for owner in manifest["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
+
+
+def condition_of(manifest: Manifest, type_: str) -> Manifest:
+    """The status condition of that type, or an empty one."""
+    conditions = manifest.get("status", {}).get("conditions") or ()
+    return next((condition for condition in conditions if condition["type"] == type_), {})
+
+
+def holds(manifest: Manifest, condition: str) -> bool:
+    return condition_of(manifest, condition).get("status") == "True"
+
+
+def is_deleted(manifest: Manifest) -> bool:
+    return "deletionTimestamp" in manifest["metadata"]
+
+
+def digest(value: Any) -> str:
+    """A short name for a JSON value. Digests are stored in the cluster: a change here restarts every model."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,72 @@
+"""Read everything that concerns one model. Reads go to the API server, so none is stale."""
+
+import asyncio
+from dataclasses import replace
+
+from jitney_operator import kinds
+from jitney_operator.cluster import Cluster
+from jitney_operator.kinds import Key, Manifest
+from jitney_operator.manifests.autoscaler import is_aimed_at
+from jitney_operator.manifests.metadata import is_owned_by, key_of
+from jitney_operator.objects import controller_of, holds
+from jitney_operator.observed import Observed
+from jitney_spec import InferenceModel
+from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.uri import Uri
+
+
+async def observe(cluster: Cluster, model: InferenceModel) -> Observed:
+    key = key_of(model)
+    deployment, service, autoscaler, unlabelled_autoscalers, copies, source = await asyncio.gather(
+        cluster.get(kinds.DEPLOYMENT, key),
+        cluster.get(kinds.SERVICE, key),
+        cluster.get(kinds.AUTOSCALER, key),
+        cluster.find(kinds.AUTOSCALER, key.namespace, labels=f"!{MODEL_LABEL}"),
+        cluster.find(kinds.CONFIG_MAP, key.namespace, labels=f"{MODEL_LABEL}={key.name}"),
+        _source(cluster, model),
+    )
+
+    def own(child: Manifest | None) -> Manifest | None:
+        return child if child and is_owned_by(model, child) else None
+
+    autoscalers = [autoscaler, *(other for other in unlabelled_autoscalers if is_aimed_at(model, other))]
+    observed = Observed(
+        deployment=own(deployment),
+        service=own(service),
+        autoscaler=own(autoscaler),
+        namesakes=[child for child in (deployment, service) if child and not own(child)],
+        rival_autoscalers=[other for other in autoscalers if other and not own(other)],
+        source=source,
+        copies=[copy for copy in copies if own(copy)],
+        pods=await pods_of(cluster, own(deployment)),
+    )
+    return replace(observed, warnings=await _warnings(cluster, observed.newest_pods))
+
+
+async def pods_of(cluster: Cluster, deployment: Manifest | None) -> list[Manifest]:
+    """By ownership, since anyone can put the label on a pod."""
+    if deployment is None:
+        return []
+    namespace, name = Key.of(deployment)
+    pods = await cluster.find(kinds.POD, namespace, labels=f"{MODEL_LABEL}={name}")
+    sets = await cluster.find(kinds.REPLICA_SET, namespace, labels=f"{MODEL_LABEL}={name}") if pods else []
+    owners = {
+        each["metadata"]["uid"] for each in sets if controller_of(each).get("uid") == deployment["metadata"]["uid"]
+    }
+    return [pod for pod in pods if controller_of(pod).get("uid") in owners]
+
+
+async def _source(cluster: Cluster, model: InferenceModel) -> Manifest | None:
+    uri = Uri.parse(model.spec.model.uri)
+    if uri.scheme != "configmap":
+        return None
+    return await cluster.get(kinds.CONFIG_MAP, Key(model.metadata.namespace, uri.name))
+
+
+async def _warnings(cluster: Cluster, pods: list[Manifest]) -> list[Manifest]:
+    """A volume that will not mount shows in events alone. One pod speaks for the rest."""
+    for pod in pods:
+        if holds(pod, "PodScheduled") and pod["status"]["phase"] == "Pending":
+            fields = f"type=Warning,reason!=FailedScheduling,involvedObject.uid={pod['metadata']['uid']}"
+            return await cluster.find(kinds.EVENT, pod["metadata"]["namespace"], fields=fields)
+    return []

@@ -1,0 +1,1 @@
+"""Bring one model in line with its spec: observe, plan, apply, report."""

@@ -1,0 +1,62 @@
+"""Whether the newest version has rolled out and serves."""
+
+from datetime import datetime
+
+from jitney_operator.kinds import Manifest
+from jitney_operator.objects import condition_of, holds
+from jitney_operator.observed import Observed, ready
+from jitney_operator.status.diagnosis import diagnose
+from jitney_operator.verdict import Phase, Verdict, reconciling, stalled
+from jitney_spec import InferenceModel
+
+
+def judge(model: InferenceModel, observed: Observed, now: datetime) -> Verdict:
+    if model.spec.suspend:
+        if any(pod["status"].get("phase") in ("Pending", "Running") for pod in observed.pods):
+            return reconciling("Suspending", "Waiting for the pods to stop.")
+        return Verdict(Phase.SUSPENDED, "Suspended", "There are no pods, because spec.suspend is true.")
+
+    serving = len(ready(observed.newest_pods))
+    count = f"{serving} of {observed.replicas} replicas are ready."
+    cause = _cause(model, observed)
+    if serving >= _enough(model, observed) and not observed.older_pods:
+        return Verdict(Phase.READY, "Serving", f"{count} {cause.message}" if cause else count)
+
+    verdict = cause or reconciling("RollingOut" if observed.older_pods else "Starting", count)
+    if verdict.phase is Phase.RECONCILING and _is_overdue(model, observed, now):
+        deadline = model.spec.rollout.progress_deadline
+        return stalled("ProgressDeadlineExceeded", f"No progress in {deadline}. {verdict.message}")
+    return verdict
+
+
+def _enough(model: InferenceModel, observed: Observed) -> int:
+    """A rollout ends at minReplicas. After that, neither a new replica nor a lost one makes a model unready."""
+    before = condition_of({"status": model.status}, "Ready")
+    if before.get("status") == "True" and before.get("observedGeneration") == model.metadata.generation:
+        return 1
+    return max(min(model.spec.scaling.min_replicas, observed.replicas), 1)
+
+
+def _cause(model: InferenceModel, observed: Observed) -> Verdict | None:
+    unready = [pod for pod in observed.newest_pods if not holds(pod, "Ready")]
+    causes = [cause for pod in unready if (cause := diagnose(model, pod, observed.warnings))]
+    if observed.deployment and holds(observed.deployment, "ReplicaFailure"):
+        refusal = condition_of(observed.deployment, "ReplicaFailure")["message"]
+        causes.append(reconciling("PodRefused", f"Kubernetes refused to make a pod: {refusal}"))
+    return max(causes, key=lambda cause: cause.phase is Phase.STALLED, default=None)
+
+
+def _is_overdue(model: InferenceModel, observed: Observed, now: datetime) -> bool:
+    live = observed.deployment
+    if live is None or live.get("status", {}).get("observedGeneration") != live["metadata"]["generation"]:
+        return False
+    if condition_of(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
+        return True
+    # A Deployment times only a change of template, and not a start after a suspension or the loss of every pod.
+    changes = [_last_change(pod) for pod in observed.newest_pods]
+    return bool(changes) and (now - max(changes)).total_seconds() > model.spec.rollout.progress_deadline.seconds
+
+
+def _last_change(pod: Manifest) -> datetime:
+    when = condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+    return datetime.fromisoformat(when)
