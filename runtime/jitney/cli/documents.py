@@ -35,7 +35,7 @@ def _number_or_text(loader: _Loader, node: yaml.ScalarNode) -> Any:
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+$"), list("-+.0123456789")
 )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 _Loader.add_constructor("tag:yaml.org,2002:int", _number_or_text)
 _Loader.add_constructor("tag:yaml.org,2002:float", _number_or_text)
 

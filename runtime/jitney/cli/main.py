@@ -40,7 +40,7 @@ def main() -> None:
     default="auto",
     show_default=True,
     callback=_check_device,
-    help="auto, cpu, cuda, cuda:N or mps. auto follows gpu.count and, where that is unset, takes a GPU if it finds one.",
+    help="auto, cpu, cuda, cuda:N or mps. auto follows gpu.count; where that is unset, it takes a GPU if it can.",
 )
 @click.option("--in-cluster", is_flag=True, hidden=True, help="Behave as in a pod that the operator made.")
 def serve(model: str, host: str | None, metrics_port: int | None, in_cluster: bool, **flags: Any) -> None:

@@ -36,7 +36,8 @@ class Prediction:
         try:
             request = self._request = self._read(dict(headers), data)
         except ServingError as error:
-            return self.refuse(error)
+            self.refuse(error)
+            return
         self._service.metrics.in_flight += 1
         if self._rows is None:
             self._service.dispatcher.submit(request)
@@ -68,7 +69,7 @@ class Prediction:
             raise bad_input("Content-Encoding is not supported; send the body uncompressed")
 
         body = (headers.get(b"content-type", b"").decode("latin-1"), data)
-        if type(signature) is TakesItems:
+        if isinstance(signature, TakesItems):
             return Request(body, 1, decode.size(body), self._arrived, deadline, self._on_done, priority)
         rows = TensorRows(signature, body) if isinstance(signature, TakesTensors) else TextRows(signature, body)
         self._rows = rows

@@ -51,20 +51,23 @@ class Shortcut(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         service = self._services.get(self.url)
         if service is None or not self._is_plain():
-            return super().on_headers_complete()
-        keep_alive = self.parser.should_keep_alive() and monotonic() < self.deadline
-        self.cycle = self._exchange = _Exchange(service, keep_alive)
+            super().on_headers_complete()
+        else:
+            keep_alive = self.parser.should_keep_alive() and monotonic() < self.deadline
+            self.cycle = self._exchange = _Exchange(service, keep_alive)
 
     def on_body(self, body: bytes) -> None:
-        if self.cycle is not self._exchange:
-            return super().on_body(body)
-        self.cycle.body += body
+        if type(self.cycle) is _Exchange:
+            self.cycle.body += body
+        else:
+            super().on_body(body)
 
     def on_message_complete(self) -> None:
-        if self.cycle is not self._exchange:
-            return super().on_message_complete()
-        self._prediction = Prediction(self.cycle.service, self._respond)
-        self._prediction.start(self.headers, self.cycle.body)
+        if type(self.cycle) is _Exchange:
+            self._prediction = Prediction(self.cycle.service, self._respond)
+            self._prediction.start(self.headers, self.cycle.body)
+        else:
+            super().on_message_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

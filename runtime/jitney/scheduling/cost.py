@@ -103,4 +103,4 @@ def _nonnegative_least_squares(matrix: NDArray[np.float64], target: NDArray[np.f
             if solution.min() >= 0:
                 break
             used[solution.argmin()] = False
-    return solution / scale
+    return np.asarray(solution / scale)

@@ -42,11 +42,13 @@ def _serve(channel: Channel, placement: Placement) -> None:
         select_device()
         predictor = detect.load(placement)
     except BaseException as error:
-        return channel.send(CannotLoad(f"the model failed to load: {failures.explain(error)}"))
+        channel.send(CannotLoad(f"the model failed to load: {failures.explain(error)}"))
+        return
     try:
         predictor.warm_up()
     except BaseException as error:
-        return channel.send(CannotLoad(f"the model failed to warm up: {failures.explain(error)}"))
+        channel.send(CannotLoad(f"the model failed to warm up: {failures.explain(error)}"))
+        return
     # A full collection would walk every object that torch and transformers made, with requests waiting.
     gc.freeze()
     channel.send(Loaded(predictor.signature))
