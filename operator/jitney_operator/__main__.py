@@ -4,10 +4,12 @@ import asyncio
 import logging
 import os
 
+import aiohttp
 import kopf
 
 from jitney_operator import handlers, kinds
 from jitney_operator.cluster import ApiError, connect
+from jitney_operator.gauges import Gauges
 from jitney_operator.installation import Installation
 from jitney_operator.lease import Lease, Timing
 from jitney_operator.reconcile.reconciler import Reconciler
@@ -20,14 +22,15 @@ _WORKERS = 8
 
 
 async def operate(settings: Settings) -> None:
-    async with connect() as cluster:
+    async with connect() as cluster, aiohttp.ClientSession() as session:
         installation = await Installation.find(cluster, settings)
         # kopf looks for the CRD once, and without it would watch no model and say little. This fails instead.
         await cluster.find(kinds.MODEL, settings.namespace)
 
+        gauges = Gauges(session)
         queue = WorkQueue()
         registration = Registration(cluster, installation, on_change=queue.add_all)
-        reconciler = Reconciler(cluster, settings.images, metrics_rival=lambda: registration.rival)
+        reconciler = Reconciler(cluster, gauges, settings.images, metrics_rival=lambda: registration.rival)
         lease = Lease(cluster, installation, settings.pod_name, Timing())
 
         async def write() -> None:
@@ -38,7 +41,7 @@ async def operate(settings: Settings) -> None:
         watches = await kopf.spawn_tasks(
             registry=handlers.registry(queue.add), settings=handlers.settings(), clusterwide=True, standalone=True
         )
-        ours = [asyncio.create_task(server.serve(cluster, installation)), asyncio.create_task(lease.lead(write))]
+        ours = [asyncio.create_task(job) for job in (server.serve(cluster, gauges, installation), lease.lead(write))]
         # On SIGTERM, or when any of these fails, kopf cancels the rest.
         await kopf.run_tasks([*watches, *ours])
 

@@ -5,17 +5,20 @@ from dataclasses import replace
 
 from jitney_operator import kinds
 from jitney_operator.cluster import Cluster
+from jitney_operator.gauges import Gauges
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.manifests.autoscaler import is_aimed_at
 from jitney_operator.manifests.metadata import is_owned_by, key_of
 from jitney_operator.objects import controller_of, holds
-from jitney_operator.observed import Observed
+from jitney_operator.observed import Observed, ready
 from jitney_spec import InferenceModel
 from jitney_spec.resource import MODEL_LABEL
 from jitney_spec.uri import Uri
 
+_LATENCY_TARGET_METRIC = "jitney_latency_target_seconds"
 
-async def observe(cluster: Cluster, model: InferenceModel) -> Observed:
+
+async def observe(cluster: Cluster, gauges: Gauges, model: InferenceModel) -> Observed:
     key = key_of(model)
     deployment, service, autoscaler, unlabelled_autoscalers, copies, source = await asyncio.gather(
         cluster.get(kinds.DEPLOYMENT, key),
@@ -40,7 +43,11 @@ async def observe(cluster: Cluster, model: InferenceModel) -> Observed:
         copies=[copy for copy in copies if own(copy)],
         pods=await pods_of(cluster, own(deployment)),
     )
-    return replace(observed, warnings=await _warnings(cluster, observed.newest_pods))
+    return replace(
+        observed,
+        warnings=await _warnings(cluster, observed.newest_pods),
+        latency_target_s=await _latency_target_s(gauges, observed) if model.spec.latency_target else None,
+    )
 
 
 async def pods_of(cluster: Cluster, deployment: Manifest | None) -> list[Manifest]:
@@ -61,6 +68,12 @@ async def _source(cluster: Cluster, model: InferenceModel) -> Manifest | None:
     if uri.scheme != "configmap":
         return None
     return await cluster.get(kinds.CONFIG_MAP, Key(model.metadata.namespace, uri.name))
+
+
+async def _latency_target_s(gauges: Gauges, observed: Observed) -> float | None:
+    """From the oldest replica, which has timed the most calls."""
+    pods = sorted(ready(observed.newest_pods), key=lambda pod: pod["metadata"]["creationTimestamp"])
+    return await gauges.read(pods[0], _LATENCY_TARGET_METRIC) if pods else None
 
 
 async def _warnings(cluster: Cluster, pods: list[Manifest]) -> list[Manifest]:

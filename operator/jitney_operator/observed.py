@@ -24,6 +24,8 @@ class Observed:
     """The Deployment's own, stopping ones included."""
     warnings: list[Manifest] = field(default_factory=list)
     """Events about a pod that has a node but no container yet."""
+    latency_target_s: float | None = None
+    """The one in force in the newest pods. Read only if the spec sets one."""
 
     @property
     def replicas(self) -> int:

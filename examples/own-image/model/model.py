@@ -6,9 +6,8 @@ import torch
 
 
 class Model:
-    example = {"kilometres": 3, "minutes": 10}
-
     def __init__(self, context):
+        self.example = {"kilometres": 3, "minutes": 10}
         saved = json.loads((context.model_dir / "weights.json").read_text())
         self.device = context.device
         self.features = saved["features"]

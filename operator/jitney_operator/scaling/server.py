@@ -6,10 +6,10 @@ import ssl
 import tempfile
 from functools import partial
 
-import aiohttp
 from aiohttp import web
 
 from jitney_operator.cluster import ApiError, Cluster
+from jitney_operator.gauges import Gauges
 from jitney_operator.installation import Installation
 from jitney_operator.scaling.access import FrontProxy
 from jitney_operator.scaling.api import application
@@ -22,21 +22,20 @@ _PORT = 8443
 _REREAD_S = 15
 
 
-async def serve(cluster: Cluster, installation: Installation) -> None:
+async def serve(cluster: Cluster, gauges: Gauges, installation: Installation) -> None:
     """Starts afresh whenever our certificate or the API server's CA changes."""
-    async with aiohttp.ClientSession() as session:
-        credentials = await _credentials(cluster, installation)
-        while True:
-            certificate, proxy = credentials
-            app = application(cluster, proxy, partial(model_load, cluster, session))
-            runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
-            await runner.setup()
-            try:
-                await web.TCPSite(runner, port=_PORT, ssl_context=tls_context(certificate, proxy)).start()
-                log.info("Serving the metrics API on port %d", _PORT)
-                credentials = await _next_credentials(cluster, installation, credentials)
-            finally:
-                await runner.cleanup()
+    credentials = await _credentials(cluster, installation)
+    while True:
+        certificate, proxy = credentials
+        app = application(cluster, proxy, partial(model_load, cluster, gauges))
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, port=_PORT, ssl_context=tls_context(certificate, proxy)).start()
+            log.info("Serving the metrics API on port %d", _PORT)
+            credentials = await _next_credentials(cluster, installation, credentials)
+        finally:
+            await runner.cleanup()
 
 
 def tls_context(certificate: Certificate, proxy: FrontProxy) -> ssl.SSLContext:

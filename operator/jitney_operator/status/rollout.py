@@ -20,7 +20,8 @@ def judge(model: InferenceModel, observed: Observed, now: datetime) -> Verdict:
     count = f"{serving} of {observed.replicas} replicas are ready."
     cause = _cause(model, observed)
     if serving >= _enough(model, observed) and not observed.older_pods:
-        return Verdict(Phase.READY, "Serving", f"{count} {cause.message}" if cause else count)
+        notes = (count, _missed_target(model, observed), cause.message if cause else None)
+        return Verdict(Phase.READY, "Serving", " ".join(filter(None, notes)))
 
     verdict = cause or reconciling("RollingOut" if observed.older_pods else "Starting", count)
     if verdict.phase is Phase.RECONCILING and _is_overdue(model, observed, now):
@@ -35,6 +36,17 @@ def _enough(model: InferenceModel, observed: Observed) -> int:
     if before.get("status") == "True" and before.get("observedGeneration") == model.metadata.generation:
         return 1
     return max(min(model.spec.scaling.min_replicas, observed.replicas), 1)
+
+
+def _missed_target(model: InferenceModel, observed: Observed) -> str | None:
+    wanted, in_force_s = model.spec.latency_target, observed.latency_target_s
+    if not wanted or not in_force_s or in_force_s <= wanted.seconds:
+        return None
+    # Without the number, which drifts, and would have status rewritten on every pass.
+    return (
+        f"One request alone takes longer than latencyTarget, {wanted}, so the default is used. "
+        "The metric jitney_latency_target_seconds gives its value."
+    )
 
 
 def _cause(model: InferenceModel, observed: Observed) -> Verdict | None:
