@@ -1,0 +1,49 @@
+import json
+
+from jitney_operator.manifests.pod import pod_spec
+from jitney_operator.manifests.volumes import runtime_document
+from jitney_spec import parse, pod
+from tests.unit.jitney_operator.samples import HUB, model
+
+
+def built(*arguments, **spec):
+    made = pod_spec(model(*arguments, **spec), "image", None)
+    return made, made["containers"][0]
+
+
+def test_a_gpu_slice_brings_its_limit_and_its_vendors_toleration():
+    spec, container = built(gpu={"count": 2, "resource": "nvidia.com/mig-1g.10gb"}, resources={"limits": {"cpu": 1}})
+    assert container["resources"] == {"limits": {"cpu": 1, "nvidia.com/mig-1g.10gb": 2}}
+    assert [each["key"] for each in spec["tolerations"]] == ["nvidia.com/gpu", "nvidia.com/mig-1g.10gb"]
+
+
+def test_without_a_gpu_every_gpu_is_hidden():
+    spec, container = built()
+    assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"} in container["env"]
+    assert "tolerations" not in spec
+
+
+def test_the_grace_period_outlasts_the_drain():
+    spec, _ = built(batching={"timeout": "10m"})
+    assert spec["terminationGracePeriodSeconds"] > pod.LAME_DUCK_S + 600
+
+
+def test_the_users_variable_or_mount_replaces_ours():
+    home, tmp = {"name": "HOME", "value": "/cache"}, {"name": "big", "mountPath": "/tmp"}
+    _, container = built(pod={"env": [home], "volumeMounts": [tmp]})
+    assert [each for each in container["env"] if each["name"] == "HOME"] == [home]
+    assert [each for each in container["volumeMounts"] if each["mountPath"] == "/tmp"] == [tmp]
+
+
+def test_a_claim_is_mounted_read_only():
+    spec, container = built("pvc://models/a/b")
+    claim = {"claimName": "models", "readOnly": True}
+    assert {"name": "jitney-model", "persistentVolumeClaim": claim} in spec["volumes"]
+    assert {"name": "jitney-model", "mountPath": str(pod.MODEL_MOUNT), "readOnly": True} in container["volumeMounts"]
+
+
+def test_the_runtime_is_told_only_what_the_user_set_and_it_needs():
+    wanted = model(runtime={"image": "own"}, batching={"retry": False}, scaling={"maxReplicas": 2}, suspend=True)
+    told = json.loads(runtime_document(wanted))
+    assert told["spec"] == {"model": {"uri": HUB}, "batching": {"retry": False}}
+    assert parse(told).route_name == "model"

@@ -1,0 +1,41 @@
+import asyncio
+from unittest.mock import AsyncMock
+
+import pytest
+
+from jitney_operator import kinds
+from jitney_operator.cluster import ApiError, Cluster
+from jitney_operator.manifests.deployment import scale
+from jitney_operator.manifests.service import service
+from jitney_operator.reconcile.plan import Apply, Scale
+from jitney_operator.reconcile.writer import Writer
+from tests.unit.jitney_operator.samples import model
+
+SERVICE = service(model())
+
+
+@pytest.fixture
+def writer():
+    cluster = AsyncMock(Cluster)
+    cluster.apply_over.return_value = SERVICE
+    return Writer(cluster)
+
+
+def test_an_object_is_applied_again_only_when_it_has_drifted(writer):
+    lives = [None, SERVICE, SERVICE | {"status": {"new": 1}}, SERVICE | {"spec": {}}]
+    outcomes = [asyncio.run(writer.carry_out([Apply(kinds.SERVICE, SERVICE, live)])) for live in lives]
+    assert [outcome.wrote for outcome in outcomes] == [True, False, False, True]
+
+
+def test_a_refusal_is_reported_and_the_rest_goes_ahead(writer):
+    writer.cluster.apply_over.side_effect = ApiError(422, "bad label")
+    outcome = asyncio.run(writer.carry_out([Apply(kinds.SERVICE, SERVICE, None), Scale(scale(model(), 0))]))
+    assert outcome.refusal.message == "Kubernetes refused the model's Service: bad label"
+    assert outcome.wrote
+
+
+@pytest.mark.parametrize("status", [None, 409, 503])
+def test_a_passing_fault_is_left_to_the_queues_retry(writer, status):
+    writer.cluster.apply_over.side_effect = ApiError(status, "later")
+    with pytest.raises(ApiError):
+        asyncio.run(writer.carry_out([Apply(kinds.SERVICE, SERVICE, None)]))

@@ -1,0 +1,55 @@
+"""Models, and objects as the API server would return them."""
+
+from copy import deepcopy
+from datetime import UTC, datetime
+
+from jitney_operator.manifests.deployment import deployment
+from jitney_operator.manifests.template import Template
+from jitney_operator.observed import Observed
+from jitney_operator.settings import Images
+from jitney_spec import API_VERSION, KIND, parse
+
+IMAGES = Images(cpu="runtime:cpu", gpu="runtime:cuda")
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+HUB = "hf://org/name"
+
+
+def document(uri=HUB, *, annotations=None, status=None, **spec):
+    metadata = {"namespace": "team", "name": "model", "uid": "u1", "generation": 1, "annotations": annotations or {}}
+    spec = {"model": {"uri": uri}, **spec}
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec, "status": status or {}}
+
+
+def model(*arguments, **fields):
+    return parse(document(*arguments, **fields))
+
+
+def live_deployment(of, replicas=1, *, handed_over=True, copy_name=None):
+    live = deployment(of, Template.build(of, IMAGES.cpu, copy_name), replicas)
+    live["metadata"] |= {"generation": 1, "managedFields": [{"subresource": "scale"}] if handed_over else []}
+    counts = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), replicas)
+    return live | {"status": {"observedGeneration": 1, **counts}}
+
+
+def pod(of, *, ready=True, **status):
+    made = deepcopy(of["spec"]["template"])
+    made["metadata"] |= {"uid": "p1", "creationTimestamp": NOW.isoformat()}
+    conditions = [{"type": "Ready", "status": str(ready)}]
+    return made | {"status": {"phase": "Running", "conditions": conditions, **status}}
+
+
+def running(of, replicas=1, **more):
+    live = live_deployment(of, replicas)
+    return Observed(deployment=live, pods=[pod(live) for _ in range(replicas)], **more)
+
+
+def ended(code, *, name="model", reason="Error", message=""):
+    """The status of a pod whose container is waiting to be started again."""
+    last = {"terminated": {"exitCode": code, "reason": reason, "message": message}}
+    state = {"waiting": {"reason": "CrashLoopBackOff"}}
+    return {"containerStatuses": [{"name": name, "image": "image", "ready": False, "state": state, "lastState": last}]}
+
+
+def autoscaler(name="theirs", target="model"):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": target}}
+    return {"metadata": {"namespace": "team", "name": name}, "spec": spec}

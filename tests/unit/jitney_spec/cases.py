@@ -1,0 +1,91 @@
+"""Documents that pydantic and the API server must judge alike. tests/cluster puts the same ones to a real one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+# What each release could store. Never edit one of these files: a release with new fields adds another.
+STORED = {path.stem: yaml.safe_load(path.read_text()) for path in sorted(Path(__file__).parent.glob("stored/*.yaml"))}
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Case:
+    """The least document, with one field set."""
+
+    path: str
+    value: object
+    blamed: str = ""
+
+    @property
+    def field(self):
+        """What a refusal must name."""
+        return self.blamed or self.path
+
+    @property
+    def document(self):
+        document = {"apiVersion": "jitney.dev/v1alpha1", "kind": "InferenceModel", "metadata": {"name": "model"}}
+        section = document = document | {"spec": {"model": {"uri": "hf://org/name"}}}
+        *parents, name = self.path.split(".")
+        for parent in parents:
+            section = section.setdefault(parent, {})
+        if self.value is _ABSENT:
+            del section[name]
+        else:
+            section[name] = self.value
+        return document
+
+    def __str__(self):
+        return f"no {self.path}" if self.value is _ABSENT else f"{self.path}={self.value}"
+
+
+REFUSED = [
+    *(Case("metadata.name", name) for name in ("resnet.v2", "9lives", "a" * 64, "Model", "trailing-")),
+    Case("spec", _ABSENT),
+    Case("spec.model.uri", _ABSENT),
+    *(
+        Case("spec.model.uri", uri)
+        for uri in ("", "ftp://host/model", "hf://a/b/c", "file://relative", "pvc://claim/../a", "configmap://a/b/c")
+    ),
+    Case("spec.model.name", "a/b"),
+    Case("spec.model.format", "keras"),
+    Case("spec.model.entrypoint", "Model"),
+    Case("spec.model.parameters", "text"),
+    Case("spec.replicas", 2),
+    Case("spec.runtime.workers", 0),
+    Case("spec.runtime.compile", "yes"),
+    Case("spec.gpu.count", -1),
+    Case("spec.gpu.count", 0.5),
+    Case("spec.gpu.resource", "gpu"),
+    Case("spec.batching.maxBatchsize", 8),
+    Case("spec.batching.maxBatchSize", 0),
+    Case("spec.batching.maxBatchSize", "8"),
+    Case("spec.batching.timeout", 30),
+    Case("spec.batching.timeout", "0s"),
+    Case("spec.batching.maxDelay", "1m", blamed="spec.batching"),
+    Case("spec.latencyTarget", "fast"),
+    Case("spec.resources.limits.memory", "4GB"),
+    Case("spec.resources.requests.cpu", -1),
+    Case("spec.scaling", {"minReplicas": 3, "maxReplicas": 2}),
+    Case("spec.scaling.minReplicas", 0),
+    Case("spec.scaling.target", 0),
+    Case("spec.service.type", "ExternalName"),
+    Case("spec.pod.labels", {"jitney.dev/model": "other"}),
+    Case("spec.pod.labels.version", 2),
+    Case("spec.pod.env", {"NAME": "value"}),
+    Case("spec.pod.hostNetwork", True),
+]
+
+ACCEPTED = [
+    Case("metadata.name", "a" * 63),
+    *(
+        Case("spec.model.uri", uri)
+        for uri in ("/model.py", "file:///a%20b", "hf://gpt2@refs/pr/1", "pvc://claim", "configmap://a.b/model.py")
+    ),
+    Case("spec.model.parameters", {"nested": [{"a": 1.5}]}),
+    Case("spec.batching", {"maxDelay": "1m30s", "timeout": "1.5h"}),
+    Case("spec.resources.requests", {"cpu": 0.5, "memory": "4Gi", "ephemeral-storage": 1000}),
+    Case("spec.scaling", {"minReplicas": 3, "target": 1}),
+]

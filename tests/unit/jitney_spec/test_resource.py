@@ -1,0 +1,47 @@
+import pytest
+
+from jitney_spec import SpecError, parse
+from jitney_spec.generate.crd import resource_schema
+from jitney_spec.status import Status
+from tests.unit.jitney_spec.cases import ACCEPTED, REFUSED, STORED, Case
+
+
+@pytest.mark.parametrize("case", REFUSED, ids=str)
+def test_a_bad_spec_is_refused_with_its_field(case):
+    with pytest.raises(SpecError) as refusal:
+        parse(case.document)
+    assert case.field in str(refusal.value)
+
+
+@pytest.mark.parametrize("case", ACCEPTED, ids=str)
+def test_unset_fields_stay_unset(case):
+    assert parse(case.document).spec.as_written() == case.document["spec"]
+
+
+def test_null_means_unset_as_it_does_to_the_api_server():
+    spec = parse(Case("spec.batching.timeout", None).document).spec
+    assert spec.batching.timeout.seconds == 60
+    assert spec.batching.as_written() == {}
+
+
+@pytest.mark.parametrize("stored", STORED.values(), ids=STORED)
+def test_a_resource_stored_by_an_earlier_release_opens_whole(stored):
+    model = parse(stored)
+    assert model.spec.as_written() == stored["spec"]
+    assert Status.model_validate(model.status).as_written() == stored["status"]
+
+
+def test_every_field_is_in_a_stored_resource():
+    def missing(schema, values, path):
+        for name, field in schema.get("properties", {}).items():
+            found = [value[name] for value in values if name in value]
+            yield from missing(field, found, f"{path}.{name}") if found else [f"{path}.{name}"]
+
+    assert list(missing(resource_schema(), STORED.values(), "")) == []
+
+
+def test_the_fields_that_only_a_cluster_reads_are_listed_if_set():
+    assert parse(Case("spec.gpu.count", 1).document).spec.cluster_only_fields() == []
+    assert parse(STORED["v1alpha1-0.1.0"]).spec.cluster_only_fields() == [
+        *("resources", "scaling", "rollout", "service", "pod", "suspend", "runtime.image", "gpu.resource")
+    ]
