@@ -20,6 +20,7 @@ from benchmarks.results import Results, Sample
 from benchmarks.workloads import WORKLOADS
 
 PAGE = ROOT / "docs" / "speed.md"
+PLOT = PAGE.with_suffix(".png")
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -86,9 +87,11 @@ def run(workloads: tuple[str, ...], options: Options) -> Path:
     file.parent.mkdir(parents=True)
     click.echo(f"Saving to {file}", err=True)
     gc.disable()  # A collection in the client would be timed as the server's latency.
-    for name in workloads:
+    for name in dict.fromkeys(workloads):
+        started = time.monotonic()
         with closing(Pool(WORKLOADS[name], options.device)) as pool:
             Contest(pool, options, results, save=lambda: results.save(file)).run()
+        click.echo(f"{name} took {time.monotonic() - started:.0f} s", err=True)
     return file
 
 
@@ -102,8 +105,9 @@ def publish(file: Path, write_docs: bool) -> None:
     plot.draw(results, file.with_name("plot.png"))
     click.echo(f"The table and the plot are in {file.parent}", err=True)
     if write_docs:
-        PAGE.write_text(table.spliced(PAGE.read_text() if PAGE.exists() else "", markdown))
-        shutil.copy(file.with_name("plot.png"), PAGE.with_suffix(".png"))
+        picture = f"![Each server's latency and throughput]({PLOT.name})\n"
+        PAGE.write_text(table.spliced(PAGE.read_text(), f"{picture}\n{markdown}"))
+        shutil.copy(file.with_name("plot.png"), PLOT)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ class Contest:
             if sample.workload == self.workload.name
         }
         for contender in self.pool.start(list(dict.fromkeys(heat[0] for heat in heats if heat not in known))):
-            self.meter.warm_up(contender)
+            # Where the server's own time is all there is, a cold JVM would hide what its settings do.
+            self.meter.warm_up(contender, contender.warm_up_left_s if self.workload.name == "W1" else 0)
             for column in self.options.columns:
                 known[contender.entry, column] = report("screening", self.meter.screen(contender, column))
         samples = [known[heat] for heat in heats]

@@ -84,5 +84,5 @@ def entries(workload: str, device: Device) -> list[Entry]:
         found += [Entry(SPLIT, workers=2, batch_size=32, delay_ms=1)]
     found += [entry for peer in PEERS for entry in peer_sweep(peer, workload, device)]
     # On W2 the bare loop splits by length, and 64 is all that 64 connections can offer a server at once.
-    bare_sizes = (4, 8) if (workload, device) == ("W3", "cpu") else (64,)
+    bare_sizes = (1, 4, 8) if (workload, device) == ("W3", "cpu") else (64,)
     return [*found, REFERENCE, *(Entry(BARE, workers=2, batch_size=size) for size in bare_sizes)]

@@ -19,8 +19,8 @@ SHARED = ("numpy", "orjson", "pillow", "safetensors", "tokenizers", "transformer
 
 
 def requirements(name: str, device: Device) -> list[str]:
-    # "===" refuses the +cpu build, which "==" would accept.
-    torch = f"torch=={TORCH}+cpu" if device == "cpu" else f"torch==={TORCH}"
+    # On the CPU, "==" takes the build that the project's own environment got. "===" refuses a +cpu build.
+    torch = f"torch=={TORCH}" if device == "cpu" else f"torch==={TORCH}"
     shared = {package: version(package) for package in SHARED}
     if name == "triton":
         shared["numpy"] = "1.26.4"  # Under numpy 2 this Python backend returns empty tensors.
@@ -44,9 +44,6 @@ def environment(name: str, device: Device) -> Path:
     print(f"Installing {name} in {root}", file=sys.stderr)
     subprocess.run([sys.executable, "-m", "venv", "--clear", root], check=True)
     if subprocess.run([root / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", *wanted]).returncode:
-        raise BenchmarkError(
-            f"pip could not install {name}. If it found no {wanted[1]}, "
-            "point PIP_EXTRA_INDEX_URL or PIP_FIND_LINKS at PyTorch's own wheels."
-        )
+        raise BenchmarkError(f"pip could not install {name}, for the reason above. It needs {', '.join(wanted)}.")
     stamp.write_text("\n".join(wanted))
     return root

@@ -12,7 +12,6 @@ from benchmarks.ranking import Column
 from benchmarks.reference import Reference
 from benchmarks.results import Footprint, Sample
 
-WARM_UP_S = 0.4
 SCREENING_S = 0.6
 IDLE_S = 5
 
@@ -22,7 +21,7 @@ class Meter:
         self.reference = reference
         self.inputs = len(reference.answers)
 
-    def warm_up(self, contender: Contender, seconds: float = WARM_UP_S) -> None:
+    def warm_up(self, contender: Contender, seconds: float) -> None:
         """Under load for at least `seconds`, then alone. It also gives the rates that size the first measurements."""
         until = time.monotonic() + seconds
         with awake(contender):

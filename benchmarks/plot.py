@@ -21,7 +21,7 @@ COLOURS = {
     "torchserve": "#cc79a7",
     "litserve": "#e69f00",
     SPLIT: "#eab68e",
-    BARE: "#999999",
+    BARE: "#666666",
 }
 
 
@@ -33,7 +33,8 @@ def draw(results: Results, file: Path) -> None:
     for row, workload in zip(panels, workloads, strict=False):
         samples = [sample for sample in results.rounds if sample.workload == workload.name]
         for panel, column in zip(row, Column, strict=True):
-            panel.set_title(f"{workload.name} {workload.title}: {HEADINGS[column]}", loc="left", fontsize=10)
+            panel.set_title(f"{workload.name}: {workload.title}", loc="left", fontsize=10)
+            panel.set_xlabel(f"{HEADINGS[column]} ({'lower' if column is Column.LATENCY else 'higher'} is better)")
             bars(panel, ranked(samples, column))
     if results.poisson:
         curves(panels[-1][0], results.poisson, "p50")
@@ -52,10 +53,15 @@ def bars(panel: Any, standings: Sequence[Standing]) -> None:
     best: dict[str, Standing] = {}
     for standing in standings:
         best.setdefault(caption(standing.entry), standing)
+    loop = best.pop(name(BARE), None)
     for text, each in best.items():
         spread = [[each.median - each.low], [each.high - each.median]]
         bar = panel.barh(text, each.median, xerr=spread, color=COLOURS[each.entry.server])
         panel.bar_label(bar, [number(each.median)], padding=3, fontsize=8)
+    if loop:
+        panel.set_title(f"bare loop: {number(loop.median)}", loc="right", fontsize=9, color=COLOURS[BARE])
+        if loop.median < 2 * max((each.median for each in best.values()), default=0):  # Or it would flatten the bars.
+            panel.axvline(loop.median, color=COLOURS[BARE], linestyle=":", zorder=0)
     panel.margins(x=0.12)
     panel.tick_params(labelsize=8)
     panel.invert_yaxis()

@@ -23,8 +23,9 @@ HEADINGS = {Column.LATENCY: "1 connection, p50 ms", Column.THROUGHPUT: "64 conne
 
 def markdown(results: Results) -> str:
     machine = "; ".join(f"{key}: {value}" for key, value in results.machine.items())
-    verdicts = grid(["Workload", "Measure", "jitney", "Against", "Ratio:", "Bar", "Verdict"], verdict_rows(results))
-    sections = [f"{machine}.", verdicts]
+    sections = [f"{machine}."]
+    if verdicts := list(verdict_rows(results)):
+        sections.append(grid(["Workload", "Measure", "jitney", "Against", "Ratio:", "Bar", "Verdict"], verdicts))
     for workload in WORKLOADS.values():
         if samples := [sample for sample in results.rounds if sample.workload == workload.name]:
             headings = [heading for column in Column for heading in (f"{HEADINGS[column]}:", "p99 ms:", "Settings")]

@@ -41,6 +41,7 @@ class Site:
             "PATH": f"{self.environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "TMPDIR": str(self.temporary),
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "ORT_DISABLE_TELEMETRY": "1",
             "NVIDIA_TF32_OVERRIDE": "0",  # Or convolutions on a GPU would not be fp32.
         }
         # The reference fetches the weights for everyone. From hf://, jitney fetches what it needs itself.
