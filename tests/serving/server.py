@@ -1,0 +1,109 @@
+"""A real `jitney serve` process, and a client for it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parents[2]
+MODELS = Path(__file__).parent / "models"
+JITNEY = Path(sys.executable).with_name("jitney")
+PATIENCE_S = 400
+
+
+def eventually(condition, patience_s=60):
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def write_resource(folder, uri, *, model=None, **spec):
+    spec["model"] = {"uri": str(uri), **(model or {})}
+    document = {"apiVersion": "jitney.dev/v1alpha1", "kind": "InferenceModel", "metadata": {"name": "m"}, "spec": spec}
+    (folder / "model.yaml").write_text(yaml.safe_dump(document))
+    return folder / "model.yaml"
+
+
+class Server:
+    def __init__(self, folder, *arguments, env=None, program=(JITNEY,)):
+        self.folder = folder
+        self.query = ""
+        """Any query string takes a request off the short cut, and through Starlette."""
+        with (folder / "server.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [*program, "serve", "--port", "0", *arguments],
+                stdout=log,
+                stderr=log,
+                cwd=folder,
+                env=os.environ | (env or {}),
+            )
+        self.client = httpx.Client(timeout=PATIENCE_S, limits=httpx.Limits(max_connections=None), trust_env=False)
+        self._threads = ThreadPoolExecutor(128)
+
+    @property
+    def log(self):
+        return (self.folder / "server.log").read_text()
+
+    @property
+    def url(self):
+        return self.wait_for_log(r"Listening on (\S+),")
+
+    @property
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def wait_for_log(self, pattern):
+        eventually(lambda: re.search(pattern, self.log) or self.process.poll() is not None, PATIENCE_S)
+        found = re.search(pattern, self.log)
+        assert found, self.log
+        return found[found.lastindex or 0]
+
+    def ready(self):
+        self.predictions_url = self.wait_for_log(r"Ready: POST to (\S+)\n")
+        return self
+
+    def failure(self):
+        """What a server that cannot start has said."""
+        assert self.process.wait(PATIENCE_S) == 3, self.log
+        return self.log.partition("error: ")[2]
+
+    def get(self, path):
+        return self.client.get(self.url + path)
+
+    def post(self, json=None, **options):
+        return self.client.post(self.predictions_url + self.query, json=json, **options)
+
+    def send(self, json=None, **options):
+        """`post`, in the background."""
+        return self._threads.submit(self.post, json, **options)
+
+    def enqueue(self, json=None, **options):
+        """`send`, returning once the server holds the request, so that the order of arrival is known."""
+        before = self.metric("jitney_in_flight")
+        future = self.send(json, **options)
+        eventually(lambda: self.metric("jitney_in_flight") > before or future.done())
+        return future
+
+    def metric(self, name, **labels):
+        samples = (s for family in text_string_to_metric_families(self.get("/metrics").text) for s in family.samples)
+        return sum(
+            sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGKILL)
+        self.process.wait()
+        self._threads.shutdown(cancel_futures=True)
+        self.client.close()

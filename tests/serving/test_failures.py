@@ -1,0 +1,89 @@
+import pytest
+
+from tests.serving.server import eventually
+
+
+def crowd_with(guilty):
+    return [{"id": number, **(guilty if number == 3 else {})} for number in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        ("fail-preprocess", 400, "not this one"),
+        ("fail-slot", 400, "only this one"),
+        ("teapot", 418, "short and stout"),
+        ("fail-postprocess", 500, "the model raised KeyError: 'label'"),
+        ("raise", 500, "the model raised RuntimeError: the whole call failed"),
+        ("die", 500, "the model's worker exited with code 7"),
+    ],
+)
+def test_the_guilty_request_fails_alone(puppet, fault, status, message):
+    server = puppet()
+    replies = server.together(*crowd_with({"do": fault}))
+    guilty = replies.pop(3)
+    assert len(server.calls()[0]) >= 5
+    assert (guilty.status_code, guilty.json()["message"]) == (status, message)
+    assert [reply.json()["id"] for reply in replies] == [0, 1, 2, 4, 5]
+
+
+def test_without_retry_nothing_runs_twice(puppet):
+    server = puppet(batching={"retry": False})
+    assert [reply.status_code for reply in server.together(*crowd_with({"do": "raise"}))] == [500] * 6
+    assert server.calls() == [[0, 1, 2, 3, 4, 5]]
+
+
+def test_a_models_traceback_is_in_the_log_and_not_in_the_reply(puppet):
+    server = puppet()
+    assert "puppet.py" not in server.post({"id": 1, "do": "raise"}).text
+    assert 'puppet.py", line' in server.log
+
+
+def test_a_hung_worker_is_replaced(puppet):
+    server = puppet(batching={"hangTimeout": "1s"})
+    hung = server.post({"id": 1, "until": "never"})
+    assert hung.status_code == 500
+    assert "batching.hangTimeout" in hung.json()["message"]
+    assert server.post({"id": 2}).status_code == 200
+    assert server.metric("jitney_worker_restarts_total") == 1
+
+
+def test_while_a_worker_is_replaced_the_server_stays_ready_and_queues(puppet):
+    server = puppet()
+    (server.folder / "hold-load").touch()
+    server.workers[0].kill()
+    server.wait_for_log("Starting another")
+    waiting = server.enqueue({"id": 1})
+    assert server.get("/v2/health/ready").status_code == 200
+    (server.folder / "hold-load").unlink()
+    assert waiting.result().status_code == 200
+
+
+def test_readiness_fails_while_a_worker_cannot_be_replaced(puppet):
+    server = puppet()
+    (server.folder / "fail-load").touch()
+    server.workers[0].kill()
+    eventually(lambda: server.get("/v2/health/ready").status_code == 503)
+    assert server.post({"id": 1}).status_code == 503
+    assert "the weights are gone" in server.log
+
+    (server.folder / "fail-load").unlink()
+    eventually(lambda: server.get("/v2/health/ready").status_code == 200)
+    assert server.post({"id": 2}).status_code == 200
+
+
+def test_a_worker_whose_device_stays_broken_after_an_error_is_replaced(serve, tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import torch\n"
+        "def broken(*_): raise RuntimeError('CUDA error: device-side assert triggered')\n"
+        "class Model:\n"
+        "    def predict(self, batch):\n"
+        "        if 'poison' in batch:\n"
+        "            torch.cuda.is_initialized, torch.cuda.synchronize, self.predict = lambda: True, broken, broken\n"
+        "            broken()\n"
+        "        return batch\n"
+    )
+    server = serve("model.py").ready()
+    assert [server.post(content=body).status_code for body in ("poison", "fine")] == [500, 200]
+    assert "CUDA is unusable" in server.log
+    assert server.metric("jitney_worker_restarts_total") == 1

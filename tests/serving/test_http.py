@@ -1,0 +1,88 @@
+"""HTTP itself, on bare sockets, where the short cut could differ from Starlette."""
+
+import json
+import socket
+from http.client import parse_headers
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.serving.server import MODELS
+
+
+@pytest.fixture(scope="module")
+def server(shared):
+    return shared(MODELS / "mirror.py")
+
+
+@pytest.fixture
+def wire(server):
+    url = urlsplit(server.url)
+    with socket.create_connection((url.hostname, url.port), timeout=60) as ours, ours.makefile("rwb", 0) as file:
+        yield file
+
+
+def request(body, query="", extra="", version="1.1"):
+    return f"POST /predictions/m{query} HTTP/{version}\r\ncontent-length: {len(body)}\r\n{extra}\r\n{body}".encode()
+
+
+def read_reply(wire):
+    status = int(wire.readline().split()[1])
+    length, body = int(parse_headers(wire).get("content-length", 0)), b""
+    while len(body) < length:
+        body += wire.read(length - len(body))
+    return status, json.loads(body or "null")
+
+
+def test_both_ways_in_give_the_same_reply(server):
+    short, long = (server.client.put(server.predictions_url + query, content="x") for query in ("", "?a"))
+    assert (short.status_code, short.content) == (long.status_code, long.content) == (200, b"[\"str 'x'\"]")
+    assert sorted(short.headers) == sorted(long.headers)
+
+
+def test_pipelined_requests_are_answered_in_order(wire):
+    refused = request("x", extra="jitney-priority: high\r\n")
+    wire.write(refused + request("a") + request("b") + request("c", "?q") + request("d"))
+    assert read_reply(wire)[0] == 400
+    assert [read_reply(wire) for _ in "abcd"] == [(200, [f"str '{body}'"]) for body in "abcd"]
+
+
+def test_a_request_may_come_a_byte_at_a_time(wire, query):
+    for byte in request("slow", query):
+        wire.write(bytes([byte]))
+    assert read_reply(wire) == (200, ["str 'slow'"])
+
+
+def test_a_client_that_expects_100_gets_it(wire):
+    wire.write(request("x", extra="expect: 100-continue\r\n")[:-1])
+    assert read_reply(wire)[0] == 100
+    wire.write(b"x")
+    assert read_reply(wire) == (200, ["str 'x'"])
+
+
+@pytest.mark.parametrize("closing", [{"extra": "connection: close\r\n"}, {"version": "1.0"}])
+def test_a_connection_closes_when_asked(wire, query, closing):
+    wire.write(request("x", query, **closing))
+    assert read_reply(wire)[0] == 200
+    assert wire.read(1) == b""
+
+
+def test_a_body_that_is_too_large_is_refused_before_it_is_sent(wire):
+    wire.write(b"POST /predictions/m HTTP/1.1\r\ncontent-length: 300000000\r\n\r\n")
+    status, error = read_reply(wire)
+    assert status == 413
+    assert "256 MiB" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "kind"),
+    [
+        ("POST", "/predictions/other", 404, "ModelNotFoundException"),
+        ("POST", "/predict", 404, "ResourceNotFoundException"),
+        ("GET", "/predictions/m", 405, "MethodNotAllowedException"),
+    ],
+)
+def test_a_stray_request_is_told_where_to_go(server, method, path, status, kind):
+    reply = server.client.request(method, server.url + path)
+    assert (reply.status_code, reply.json()["type"]) == (status, kind)
+    assert "POST requests to /predictions/m" in reply.json()["message"]

@@ -1,0 +1,103 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from tests.serving.arrays import from_npy, npy_request
+from tests.serving.models.network import model
+from tests.serving.server import MODELS, eventually
+
+NETWORK = MODELS / "network.py"
+
+
+def rows(count, seed=0):
+    return np.random.default_rng(seed).normal(size=(count, 4)).astype(np.float32)
+
+
+def directly(array):
+    return copy.deepcopy(model).eval()(torch.from_numpy(array)).detach().numpy()
+
+
+@pytest.fixture(scope="module")
+def server(shared):
+    return shared(NETWORK, batching={"maxBatchSize": 8})
+
+
+@pytest.fixture
+def post(server, query):
+    server.query = query
+    return server.post
+
+
+def test_json_rows_and_npy_rows_give_the_modules_own_answer(post):
+    expected = pytest.approx(directly(rows(3)), abs=1e-5)
+    assert np.array(post(rows(3).tolist()).json()) == expected
+    assert from_npy(post(**npy_request(rows(3)))) == expected
+    assert from_npy(post(**npy_request(rows(3).astype(">f8", order="F")))) == expected
+
+
+def test_a_row_without_its_batch_axis_is_answered_without_one(post):
+    assert np.array(post([1, 2, 3, 4]).json()) == pytest.approx(directly(np.float32([1, 2, 3, 4])), abs=1e-5)
+
+
+def test_requests_of_any_rows_are_joined_and_split_and_each_gets_its_own(server, query):
+    server.query = query
+    arrays = [rows(1 + seed % 21, seed) for seed in range(120)]
+    counted = server.metric("jitney_rows_total")
+    replies = [future.result() for future in [server.send(**npy_request(array)) for array in arrays]]
+    for array, reply in zip(arrays, replies, strict=True):
+        assert from_npy(reply) == pytest.approx(directly(array), abs=1e-5)
+    assert server.metric("jitney_rows_total") - counted == sum(map(len, arrays))
+    assert server.metric("jitney_batch_size_bucket", le="8.0") == server.metric("jitney_batch_size_count")
+
+
+def test_the_batch_limit_counts_rows_and_only_rows_of_one_shape_are_joined(serve):
+    server = serve(MODELS / "counter.py", batching={"maxBatchSize": 5, "maxDelay": "50s"}).ready()
+    requests = [[[1, 2]] * 2, [[3, 4, 5]] * 4, [[6, 7]] * 3, [[8, 9, 0]]]
+    replies = [future.result().json() for future in [server.enqueue(request) for request in requests]]
+    assert replies == [{"same": request, "batch": [5] * len(request)} for request in requests]
+
+
+def test_running_out_of_memory_halves_the_batch_and_lowers_the_limit(serve):
+    server = serve(MODELS / "counter.py").ready()
+    request = [[number] for number in range(16)]
+    assert server.post(request).json() == {"same": request, "batch": [4] * 16}
+    eventually(lambda: server.metric("jitney_in_flight") == 0)
+    calls = server.metric("jitney_batch_size_count")
+    assert server.post(request).json()["same"] == request
+    assert server.metric("jitney_batch_size_count") - calls == 4
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ([[1, 2, 3]], "it takes rows of shape [4]"),
+        ([[[1, 2, 3, 4]]], "send one row such as [4], or a list of them"),
+        ([[1, 2, 3, 4], [1]], "the rows differ in length"),
+        ([["a", "b", "c", "d"]], "only numbers"),
+        ([], "empty"),
+        ({"rows": [1]}, "the model takes an array"),
+    ],
+)
+def test_a_wrong_array_gets_400_with_what_the_model_takes(post, body, message):
+    reply = post(body)
+    assert reply.status_code == 400
+    assert message in reply.json()["message"]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16", "int8"])
+def test_a_lower_precision_is_close_to_the_full_one_but_not_the_same(serve, precision):
+    answer = from_npy(serve(NETWORK, runtime={"precision": precision}).ready().post(**npy_request(rows(5))))
+    assert answer.dtype == np.float32
+    assert 1e-5 < np.abs(answer - directly(rows(5))).max() < 0.05
+
+
+def test_a_compiled_model_compiles_before_it_is_ready_and_never_after(serve, tmp_path):
+    env = {"TORCH_LOGS": "dynamo", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    server = serve(NETWORK, env=env, runtime={"compile": True}, batching={"maxBatchSize": 6}).ready()
+    for count in range(1, 9):
+        assert from_npy(server.post(**npy_request(rows(count)))) == pytest.approx(directly(rows(count)), abs=1e-5)
+    before, _, after = server.log.partition("Ready:")
+    assert "start tracing" in before
+    assert "start tracing" not in after

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from jitney.cli.target import read
+from jitney.errors import StartupError
+
+HEAD = "apiVersion: jitney.dev/v1alpha1\nkind: InferenceModel\nmetadata: {name: m}\n"
+MODEL = HEAD + "spec:\n  model:\n    uri: café.py\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "model.yaml").write_bytes(text.encode(encoding))
+        return read(str(tmp_path / "model.yaml"), in_cluster=False).resource
+
+    return load
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(load, encoding):
+    assert load(MODEL.replace("\n", "\r\n"), encoding) == load(MODEL)
+
+
+def test_json_and_a_file_with_other_kinds_read_the_same(load):
+    document = {"apiVersion": "jitney.dev/v1alpha1", "kind": "InferenceModel", "metadata": {"name": "m"}}
+    assert load(json.dumps({**document, "spec": {"model": {"uri": "café.py"}}})) == load(MODEL)
+    assert load(f"kind: Secret\n---\n{MODEL}---\n") == load(MODEL)
+
+
+def test_values_mean_what_they_mean_to_kubectl(load):
+    model = load(MODEL + "    parameters: {rate: 1e-3, day: 2024-01-31, at: 12:30, 7: seven}").spec.model
+    assert model.parameters == {"rate": 0.001, "day": "2024-01-31", "at": "12:30", "7": "seven"}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        (MODEL + "    uri: other.py", "utf-8", "line 7: not valid YAML: uri is set twice"),
+        (MODEL + "\tname: x", "utf-8", "line 7: not valid YAML"),
+        (MODEL, "latin-1", "save it as UTF-8"),
+        ("", "utf-8", "holds no InferenceModel"),
+        (f"{MODEL}---\n{MODEL}", "utf-8", "holds 2 models"),
+        (HEAD + "spec: {model: {}}", "utf-8", "spec.model.uri: is required"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(load, text, encoding, message):
+    with pytest.raises(StartupError, match=f"model.yaml.*{message}"):
+        load(text, encoding)
+
+
+@pytest.mark.parametrize(
+    ("argument", "route", "label"),
+    [
+        ("hf://org/Mini_LM-v2.1@refs/pr/1", "Mini_LM-v2.1", "mini-lm-v2-1"),
+        ("models/3d net.py", "3d-net", "model-3d-net"),
+        ("模型.py", "model", "model"),
+    ],
+)
+def test_without_yaml_a_model_is_named_after_its_source(argument, route, label):
+    resource = read(argument, in_cluster=False).resource
+    assert (resource.route_name, resource.metadata.name) == (route, label)
