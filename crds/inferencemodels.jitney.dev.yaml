@@ -110,15 +110,21 @@ spec:
                     enum:
                     - auto
                     - python
+                    - torch
+                    - onnx
                     - huggingface
                   task:
-                    description: 'What a Hugging Face model does; feature-extraction gives embeddings. auto reads
-                      it from the model. Default: auto.'
+                    description: 'What a Hugging Face model does; feature-extraction gives embeddings, and text-ranking
+                      reranks. auto reads it from the model. Default: auto.'
                     type: string
                     enum:
                     - auto
                     - text-classification
+                    - token-classification
                     - feature-extraction
+                    - text-ranking
+                    - question-answering
+                    - image-classification
                   entrypoint:
                     description: For a Python model, the file and the name inside a folder. By default model.py,
                       and in it Model or model.
@@ -129,9 +135,13 @@ spec:
                     - message: must be FILE.py or FILE.py:NAME, such as model.py:Model
                       rule: self.matches(r'^([^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?)$')
                   parameters:
-                    description: Handed to the model, as context.parameters.
+                    description: Handed to a Python model, as context.parameters. For a Hugging Face model, its
+                      requests' defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  trustRemoteCode:
+                    description: 'Let a Hugging Face model run the Python code that comes with it. Default: false.'
+                    type: boolean
                 required:
                 - uri
               runtime:
@@ -212,9 +222,14 @@ spec:
                     type: integer
                     maximum: 1000000
                     minimum: 1
+                  maxStreams:
+                    description: 'The most streams that may be open at once. The next one gets 503. Default: 64.'
+                    type: integer
+                    maximum: 1000000
+                    minimum: 1
                   timeout:
-                    description: 'From a request''s arrival to its answer. Past it the caller gets 504. Default:
-                      60s.'
+                    description: 'From a request''s arrival to its answer, and for a stream between its parts. Past
+                      it the caller gets 504. Default: 60s.'
                     type: string
                     maxLength: 32
                     x-kubernetes-validations:

@@ -40,6 +40,15 @@ RouteName = Annotated[
 Entrypoint = Annotated[
     Text, matches(r"[^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?", "must be FILE.py or FILE.py:NAME, such as model.py:Model")
 ]
+Task = Literal[
+    "auto",
+    "text-classification",
+    "token-classification",
+    "feature-extraction",
+    "text-ranking",
+    "question-answering",
+    "image-classification",
+]
 Labels = Annotated[
     dict[str, str],
     Rule(
@@ -57,14 +66,17 @@ class Model(Section):
     directory."""
     name: RouteName | None = None
     """The model's name in URLs. By default metadata.name."""
-    format: Literal["auto", "python", "huggingface"] = "auto"
+    format: Literal["auto", "python", "torch", "onnx", "huggingface"] = "auto"
     """What kind of model it is. auto tells from its files."""
-    task: Literal["auto", "text-classification", "feature-extraction"] = "auto"
-    """What a Hugging Face model does; feature-extraction gives embeddings. auto reads it from the model."""
+    task: Task = "auto"
+    """What a Hugging Face model does; feature-extraction gives embeddings, and text-ranking reranks. auto reads it from
+    the model."""
     entrypoint: Entrypoint | None = None
     """For a Python model, the file and the name inside a folder. By default model.py, and in it Model or model."""
     parameters: Passed = Field(default_factory=dict)
-    """Handed to the model, as context.parameters."""
+    """Handed to a Python model, as context.parameters. For a Hugging Face model, its requests' defaults."""
+    trust_remote_code: bool = False
+    """Let a Hugging Face model run the Python code that comes with it."""
 
 
 class Runtime(Section):
@@ -96,8 +108,10 @@ class Batching(Section):
     """If set, a batch that is not full waits this long for company. Batches form under load without it."""
     max_queue_size: Count = 1024
     """The most requests that may wait. The next one gets 503."""
+    max_streams: Count = 64
+    """The most streams that may be open at once. The next one gets 503."""
     timeout: PositiveDuration = Duration("60s")
-    """From a request's arrival to its answer. Past it the caller gets 504."""
+    """From a request's arrival to its answer, and for a stream between its parts. Past it the caller gets 504."""
     hang_timeout: PositiveDuration | None = None
     """A call to the model that takes longer has its worker replaced. By default timeout."""
     retry: bool = True

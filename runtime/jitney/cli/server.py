@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import os
 import signal
 from dataclasses import dataclass
 
@@ -72,13 +71,13 @@ async def run(target: Target, options: Options) -> None:
 async def _load(service: Service, target: Target, options: Options, url: str) -> None:
     spec, in_cluster = target.resource.spec, options.in_cluster
     hidden = devices.hides_gpus(spec, options.device, in_cluster=in_cluster)
-    if hidden:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     assigned = devices.assign(spec, options.device, 0 if hidden else await devices.count_gpus(), in_cluster=in_cluster)
     threads = cpus.threads_per_worker(len(assigned))
 
     log.info("Loading %s on %s; threads per worker: %d", spec.model.uri, ", ".join(assigned), threads)
-    path = await fetch(spec.model.uri, target.base, in_cluster=in_cluster)
-    await service.start([Placement(spec, path, device, threads) for device in assigned])
+    files = await fetch(spec.model, target.base, in_cluster=in_cluster)
+    await service.start(
+        [Placement(spec, files.path, device, threads, files.artifacts, files.python, hidden) for device in assigned]
+    )
     gc.freeze()
     log.info("Ready: POST to %s/predictions/%s", url, service.name)

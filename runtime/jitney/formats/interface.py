@@ -1,8 +1,9 @@
 """What every format gives a worker, and what the front is told about it."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,10 @@ class Placement:
     path: Path
     device: str
     threads: int
+    artifacts: Mapping[str, Path] = field(default_factory=dict)
+    python: str = sys.executable
+    """The interpreter for its worker, which is another if the model's requirements were installed."""
+    hides_gpus: bool = False
 
 
 @dataclass(frozen=True)

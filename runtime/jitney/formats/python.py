@@ -42,7 +42,7 @@ def load(placement: Placement) -> Predictor:
         return TensorModel(found, getattr(module, "example", None), placement)
 
     refuse_settings(spec, "a Model class, which runs itself", but=("model.parameters",))
-    context = Context(folder, {}, placement.device, spec.model.parameters, spec.batching.max_batch_size)
+    context = Context(folder, placement.artifacts, placement.device, spec.model.parameters, spec.batching.max_batch_size)
     return HookedModel(found(context) if inspect.signature(found).parameters else found())
 
 

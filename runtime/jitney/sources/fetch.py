@@ -3,15 +3,29 @@
 import asyncio
 import os
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from jitney.errors import StartupError
 from jitney_spec import pod
+from jitney_spec.resource import Model
 from jitney_spec.uri import Uri
 
 
-async def fetch(uri: str, base: Path, *, in_cluster: bool) -> Path:
+@dataclass(frozen=True)
+class Files:
+    path: Path
+    artifacts: Mapping[str, Path]
+    python: str
+
+
+async def fetch(model: Model, base: Path, *, in_cluster: bool) -> Files:
     """A relative path starts at `base`."""
+    return Files(await _fetch(model.uri, base, in_cluster), {}, sys.executable)
+
+
+async def _fetch(uri: str, base: Path, in_cluster: bool) -> Path:
     source = Uri.parse(uri)
     if source.scheme == "hf":
         return await _download(uri)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
@@ -30,11 +29,12 @@ class Worker:
     @classmethod
     async def spawn(cls, placement: Placement) -> Self:
         ours, theirs = socket_pair()
+        no_gpus = {"CUDA_VISIBLE_DEVICES": ""} if placement.hides_gpus else {}
         with theirs:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-u", "-m", "jitney.workers.main", str(theirs.fileno())),
+                *(placement.python, "-P", "-u", "-m", "jitney.workers.main", str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
-                env=cpus.environment(placement.threads) | os.environ,
+                env=cpus.environment(placement.threads) | os.environ | no_gpus,
                 start_new_session=True,  # Ctrl-C is for the front, and one signal to the group ends all of this.
             )
         channel = Channel(ours)
