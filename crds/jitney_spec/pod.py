@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 CONTAINER = "model"
 USER_ID = 65532
 HTTP_PORT = 8080
+GRPC_PORT = 7070
 METRICS_PORT = 8082
 
 # The resource, cut down to the fields that the user set and the runtime needs.

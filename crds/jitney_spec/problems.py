@@ -1,14 +1,16 @@
 """Validate a document, and say what is wrong with it in the user's terms."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from jitney_spec.resource import InferenceModel
 from jitney_spec.schema import Section
+from jitney_spec.uri import shown
 
 
 class SpecError(Exception):
@@ -28,7 +30,7 @@ def parse(document: Any) -> InferenceModel:
 
 def _describe(error: ErrorDetails) -> str:
     path = ".".join(map(str, error["loc"]))
-    value = error["input"]
+    value = shown(error["input"]) if isinstance(error["input"], str) else error["input"]
     match error["type"]:
         case "missing":
             return f"{path}: is required; add it"
@@ -44,7 +46,7 @@ def _describe(error: ErrorDetails) -> str:
 
 
 def _suggest(path: str) -> str:
-    parent, _, name = path.rpartition(".")
+    parent, _, name = re.sub(r"(?<=\.artifacts)\..+(?=\.)", ".NAME", path).rpartition(".")
     fields = [known.rpartition(".") for known in _paths(InferenceModel)]
     siblings = [field for section, _, field in fields if section == parent]
     if close := difflib.get_close_matches(name, siblings, n=1):
@@ -57,5 +59,7 @@ def _suggest(path: str) -> str:
 def _paths(section: type[Section], prefix: str = "") -> Iterator[str]:
     for field in section.model_fields.values():
         yield f"{prefix}{field.alias}"
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _paths(field.annotation, f"{prefix}{field.alias}.")
+        key = "NAME." if get_origin(field.annotation) is dict else ""
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, Section):
+                yield from _paths(inner, f"{prefix}{field.alias}.{key}")

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, StringConstraints
 from jitney_spec.duration import Duration, PositiveDuration
 from jitney_spec.quantity import Quantity
 from jitney_spec.schema import Rule, Section, matches
-from jitney_spec.uri import URI_RULES
+from jitney_spec.uri import NOT_A_VOLUME, SHA256_OF_A_FILE, URI_RULES
 
 GROUP = "jitney.dev"
 VERSION = "v1alpha1"
@@ -40,6 +40,13 @@ RouteName = Annotated[
 Entrypoint = Annotated[
     Text, matches(r"[^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?", "must be FILE.py or FILE.py:NAME, such as model.py:Model")
 ]
+# Long enough for a signed URL.
+Source = Annotated[str, StringConstraints(min_length=1, max_length=4096), *URI_RULES]
+Sha256 = Annotated[
+    str,
+    StringConstraints(max_length=128),
+    matches("[0-9a-fA-F]{64}", "must be 64 hexadecimal digits, as sha256sum prints them"),
+]
 Task = Literal[
     "auto",
     "text-classification",
@@ -59,10 +66,29 @@ Labels = Annotated[
 ]
 
 
+class Artifact(Section):
+    uri: Annotated[Source, NOT_A_VOLUME]
+    """Where the file or folder is: any form of model.uri but pvc:// and configmap://."""
+    sha256: Sha256 | None = None
+    """The digest that the file or archive must have."""
+
+    rules: ClassVar = (SHA256_OF_A_FILE,)
+
+
+class SecretRef(Section):
+    name: Annotated[
+        str,
+        StringConstraints(max_length=253),
+        matches("[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "must be a Secret's name: lower-case letters, digits, dashes, dots"),
+    ]
+    """The Secret's name, in the model's namespace."""
+
+
 class Model(Section):
-    uri: Annotated[Text, *URI_RULES]
-    """Where the model is: a path, file:///path, hf://org/name[@revision], pvc://claim/path or configmap://name[/key].
-    A relative path starts at the YAML file; in a cluster it needs runtime.image, and starts at that image's working
+    uri: Source
+    """Where the model is: a path, file:///path, hf://org/name[@revision], http(s)://host/path, s3://bucket/path,
+    gs://bucket/path, az://container/path, pvc://claim/path or configmap://name[/key]. An archive is unpacked. A
+    relative path starts at the YAML file; in a cluster it needs runtime.image, and starts at that image's working
     directory."""
     name: RouteName | None = None
     """The model's name in URLs. By default metadata.name."""
@@ -73,10 +99,21 @@ class Model(Section):
     the model."""
     entrypoint: Entrypoint | None = None
     """For a Python model, the file and the name inside a folder. By default model.py, and in it Model or model."""
+    sha256: Sha256 | None = None
+    """The digest that the file or archive at uri must have. It is checked before anything is loaded."""
+    secret_ref: SecretRef | None = None
+    """A Secret whose keys become the container's environment, such as AWS_ACCESS_KEY_ID or HF_TOKEN."""
+    artifacts: Annotated[dict[str, Artifact], Field(max_length=32)] = Field(default_factory=dict)
+    """More files or folders to fetch, by name, each with a uri and optionally a sha256. A Python model gets their
+    paths as context.artifacts."""
     parameters: Passed = Field(default_factory=dict)
     """Handed to a Python model, as context.parameters. For a Hugging Face model, its requests' defaults."""
     trust_remote_code: bool = False
     """Let a Hugging Face model run the Python code that comes with it."""
+    install_requirements: bool = False
+    """At start-up, install the requirements.txt that is in the model's folder, or beside its file."""
+
+    rules: ClassVar = (SHA256_OF_A_FILE,)
 
 
 class Runtime(Section):
@@ -234,7 +271,7 @@ class Spec(Section):
         """The fields that are set and that only the operator acts on."""
         written = self.as_written()
         fields = [name for name in ("resources", "scaling", "rollout", "service", "pod", "suspend") if name in written]
-        nested = (("runtime", "image"), ("gpu", "resource"))
+        nested = (("model", "secretRef"), ("runtime", "image"), ("gpu", "resource"))
         return fields + [f"{section}.{name}" for section, name in nested if name in written.get(section, {})]
 
 

@@ -80,20 +80,32 @@ spec:
                 type: object
                 properties:
                   uri:
-                    description: 'Where the model is: a path, file:///path, hf://org/name[@revision], pvc://claim/path
-                      or configmap://name[/key]. A relative path starts at the YAML file; in a cluster it needs
-                      runtime.image, and starts at that image''s working directory.'
+                    description: 'Where the model is: a path, file:///path, hf://org/name[@revision], http(s)://host/path,
+                      s3://bucket/path, gs://bucket/path, az://container/path, pvc://claim/path or configmap://name[/key].
+                      An archive is unpacked. A relative path starts at the YAML file; in a cluster it needs runtime.image,
+                      and starts at that image''s working directory.'
                     type: string
-                    maxLength: 1024
+                    maxLength: 4096
                     minLength: 1
                     x-kubernetes-validations:
-                    - message: must be a path, or start with file://, hf://, pvc://, configmap://
-                      rule: '!self.contains(''://'') || self.matches(''^(file|hf|pvc|configmap)://'')'
+                    - message: must be a path, or start with file://, hf://, http://, https://, s3://, gs://, az://,
+                        pvc://, configmap://
+                      rule: '!self.contains(''://'') || self.matches(''^(file|hf|http|https|s3|gs|az|pvc|configmap)://'')'
                     - message: must look like file:///absolute/path
                       rule: '!self.startsWith(''file://'') || self.matches(r''^file:///.*$'')'
                     - message: must look like hf://org/name or hf://org/name@revision
                       rule: '!self.startsWith(''hf://'') || self.matches(r''^hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@[^@
                         ]+)?$'')'
+                    - message: must look like http://host/path
+                      rule: '!self.startsWith(''http://'') || self.matches(r''^http://[^/?# ]+([/?#].*)?$'')'
+                    - message: must look like https://host/path
+                      rule: '!self.startsWith(''https://'') || self.matches(r''^https://[^/?# ]+([/?#].*)?$'')'
+                    - message: must look like s3://bucket/path, with keys in the environment
+                      rule: '!self.startsWith(''s3://'') || self.matches(r''^s3://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
+                    - message: must look like gs://bucket/path, with keys in the environment
+                      rule: '!self.startsWith(''gs://'') || self.matches(r''^gs://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
+                    - message: must look like az://container/path, with the account and its key in the environment
+                      rule: '!self.startsWith(''az://'') || self.matches(r''^az://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
                     - message: must look like pvc://claim/path
                       rule: '!self.startsWith(''pvc://'') || self.matches(r''^pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?$'')'
                     - message: must look like configmap://name or configmap://name/key
@@ -137,6 +149,82 @@ spec:
                     x-kubernetes-validations:
                     - message: must be FILE.py or FILE.py:NAME, such as model.py:Model
                       rule: self.matches(r'^([^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?)$')
+                  sha256:
+                    description: The digest that the file or archive at uri must have. It is checked before anything
+                      is loaded.
+                    type: string
+                    maxLength: 128
+                    x-kubernetes-validations:
+                    - message: must be 64 hexadecimal digits, as sha256sum prints them
+                      rule: self.matches(r'^([0-9a-fA-F]{64})$')
+                  secretRef:
+                    description: A Secret whose keys become the container's environment, such as AWS_ACCESS_KEY_ID
+                      or HF_TOKEN.
+                    type: object
+                    properties:
+                      name:
+                        description: The Secret's name, in the model's namespace.
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a Secret''s name: lower-case letters, digits, dashes, dots'
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    required:
+                    - name
+                  artifacts:
+                    description: More files or folders to fetch, by name, each with a uri and optionally a sha256.
+                      A Python model gets their paths as context.artifacts.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: object
+                      properties:
+                        uri:
+                          description: 'Where the file or folder is: any form of model.uri but pvc:// and configmap://.'
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          x-kubernetes-validations:
+                          - message: must be a path, or start with file://, hf://, http://, https://, s3://, gs://,
+                              az://, pvc://, configmap://
+                            rule: '!self.contains(''://'') || self.matches(''^(file|hf|http|https|s3|gs|az|pvc|configmap)://'')'
+                          - message: must look like file:///absolute/path
+                            rule: '!self.startsWith(''file://'') || self.matches(r''^file:///.*$'')'
+                          - message: must look like hf://org/name or hf://org/name@revision
+                            rule: '!self.startsWith(''hf://'') || self.matches(r''^hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@[^@
+                              ]+)?$'')'
+                          - message: must look like http://host/path
+                            rule: '!self.startsWith(''http://'') || self.matches(r''^http://[^/?# ]+([/?#].*)?$'')'
+                          - message: must look like https://host/path
+                            rule: '!self.startsWith(''https://'') || self.matches(r''^https://[^/?# ]+([/?#].*)?$'')'
+                          - message: must look like s3://bucket/path, with keys in the environment
+                            rule: '!self.startsWith(''s3://'') || self.matches(r''^s3://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
+                          - message: must look like gs://bucket/path, with keys in the environment
+                            rule: '!self.startsWith(''gs://'') || self.matches(r''^gs://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
+                          - message: must look like az://container/path, with the account and its key in the environment
+                            rule: '!self.startsWith(''az://'') || self.matches(r''^az://[A-Za-z0-9][-A-Za-z0-9_.]*(/[^?]*)?$'')'
+                          - message: must look like pvc://claim/path
+                            rule: '!self.startsWith(''pvc://'') || self.matches(r''^pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?$'')'
+                          - message: must look like configmap://name or configmap://name/key
+                            rule: '!self.startsWith(''configmap://'') || self.matches(r''^configmap://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-A-Za-z0-9_.]+)?$'')'
+                          - message: 'must stay inside the claim: remove the .. from its path'
+                            rule: '!self.startsWith(''pvc://'') || !(self + ''/'').contains(''/../'')'
+                          - message: cannot be pvc:// or configmap://; mount the volume with pod.volumes and pod.volumeMounts,
+                              and give its path
+                            rule: '!self.startsWith(''pvc://'') && !self.startsWith(''configmap://'')'
+                        sha256:
+                          description: The digest that the file or archive must have.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be 64 hexadecimal digits, as sha256sum prints them
+                            rule: self.matches(r'^([0-9a-fA-F]{64})$')
+                      required:
+                      - uri
+                      x-kubernetes-validations:
+                      - message: sha256 is of one file or archive, and uri names a folder; remove it, and pin an
+                          hf:// model with @commit
+                        rule: '!has(self.sha256) || !self.uri.matches(r''^(hf://.*|(s3|gs|az|pvc|configmap)://[^/]*|[^?#]*/)$'')'
                   parameters:
                     description: Handed to a Python model, as context.parameters. For a Hugging Face model, its
                       requests' defaults.
@@ -145,8 +233,16 @@ spec:
                   trustRemoteCode:
                     description: 'Let a Hugging Face model run the Python code that comes with it. Default: false.'
                     type: boolean
+                  installRequirements:
+                    description: 'At start-up, install the requirements.txt that is in the model''s folder, or beside
+                      its file. Default: false.'
+                    type: boolean
                 required:
                 - uri
+                x-kubernetes-validations:
+                - message: sha256 is of one file or archive, and uri names a folder; remove it, and pin an hf://
+                    model with @commit
+                  rule: '!has(self.sha256) || !self.uri.matches(r''^(hf://.*|(s3|gs|az|pvc|configmap)://[^/]*|[^?#]*/)$'')'
               runtime:
                 description: How the model is run.
                 type: object

@@ -56,10 +56,11 @@ def _container(model: InferenceModel, image: str, mounts: list[Manifest]) -> Man
             "command": list(pod.COMMAND),
             "ports": [
                 {"name": "http", "containerPort": pod.HTTP_PORT, "protocol": "TCP"},
+                {"name": "grpc", "containerPort": pod.GRPC_PORT, "protocol": "TCP"},
                 {"name": "metrics", "containerPort": pod.METRICS_PORT, "protocol": "TCP"},
             ],
             "env": _environment(model),
-            "envFrom": model.spec.pod.env_from,
+            "envFrom": _model_secret(model) + model.spec.pod.env_from,
             "resources": _resources(model),
             "volumeMounts": mounts,
             # The server is live while the model loads, so no load is too slow. Only readiness waits for it.
@@ -87,6 +88,11 @@ def _environment(model: InferenceModel) -> list[Manifest]:
     users = model.spec.pod.env
     taken = [variable.get("name") for variable in users]
     return [{"name": name, "value": value} for name, value in ours.items() if name not in taken] + users
+
+
+def _model_secret(model: InferenceModel) -> list[Manifest]:
+    secret = model.spec.model.secret_ref
+    return [{"secretRef": {"name": secret.name}}] if secret else []
 
 
 def _resources(model: InferenceModel) -> Manifest:

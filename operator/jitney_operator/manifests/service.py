@@ -9,8 +9,11 @@ from jitney_spec import InferenceModel
 def service(model: InferenceModel) -> Manifest:
     wanted = model.spec.service
     metadata = owned_by(model) | {"labels": labels(model, wanted.labels), "annotations": wanted.annotations}
-    port = {"name": "http", "port": 80, "protocol": "TCP", "targetPort": "http", "appProtocol": "http"}
-    spec = {"type": wanted.type, "selector": selector(model), "ports": [port]}
+    ports = [
+        {"name": "http", "port": 80, "protocol": "TCP", "targetPort": "http", "appProtocol": "http"},
+        {"name": "grpc", "port": 7070, "protocol": "TCP", "targetPort": "grpc", "appProtocol": "kubernetes.io/h2c"},
+    ]
+    spec = {"type": wanted.type, "selector": selector(model), "ports": ports}
     return {**kinds.SERVICE.header, "metadata": without_empty(metadata), "spec": spec}
 
 

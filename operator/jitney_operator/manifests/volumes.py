@@ -14,6 +14,7 @@ def runtime_document(model: InferenceModel) -> str:
     """Only what the user set and the runtime needs, so that an older runtime can still read it."""
     written = model.spec.as_written()
     spec = {name: written[name] for name in ("model", "runtime", "gpu", "batching", "latencyTarget") if name in written}
+    spec["model"].pop("secretRef", None)
     spec.get("runtime", {}).pop("image", None)
     spec.get("gpu", {}).pop("resource", None)
     spec = {name: value for name, value in spec.items() if value}

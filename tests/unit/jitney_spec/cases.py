@@ -9,6 +9,7 @@ import yaml
 STORED = {path.stem: yaml.safe_load(path.read_text()) for path in sorted(Path(__file__).parent.glob("stored/*.yaml"))}
 
 _ABSENT = object()
+DIGEST = "ab" * 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,26 @@ REFUSED = [
         Case("spec.model.uri", uri)
         for uri in ("", "ftp://host/model", "hf://a/b/c", "file://relative", "pvc://claim/../a", "configmap://a/b/c")
     ),
+    *(Case("spec.model.uri", uri) for uri in ("https:///model", "s3://", "s3://key:secret@bucket/a", "az://c/a?sig=1")),
+    Case("spec.model.sha256", "abc"),
+    *(
+        Case("spec.model", {"uri": uri, "sha256": DIGEST})
+        for uri in ("hf://org/name", "s3://bucket", "gs://bucket/folder/", "configmap://name", "pvc://claim", "code/")
+    ),
+    Case("spec.model.secretRef", {}),
+    Case("spec.model.secretRef.name", "My Keys"),
+    *(
+        Case("spec.model.artifacts", {"weights": artifact})
+        for artifact in (
+            "s3://bucket/weights",
+            {},
+            {"uri": "ftp://host/weights"},
+            {"uri": "pvc://claim/weights"},
+            {"uri": "configmap://name/key"},
+            {"uri": "hf://org/name", "sha256": DIGEST},
+        )
+    ),
+    Case("spec.model.artifacts", {f"a{number}": {"uri": "a"} for number in range(33)}),
     Case("spec.model.name", "a/b"),
     Case("spec.model.format", "keras"),
     Case("spec.model.entrypoint", "Model"),
@@ -84,6 +105,12 @@ ACCEPTED = [
         Case("spec.model.uri", uri)
         for uri in ("/model.py", "file:///a%20b", "hf://gpt2@refs/pr/1", "pvc://claim", "configmap://a.b/model.py")
     ),
+    *(Case("spec.model.uri", uri) for uri in ("http://host:80", "s3://bucket", "gs://b_1/a b/", "az://c/a.zip")),
+    *(
+        Case("spec.model", {"uri": uri, "sha256": DIGEST})
+        for uri in ("model.py", "https://host/a.zip?next=/", "s3://bucket/a", "pvc://claim/a", "configmap://name/key")
+    ),
+    Case("spec.model.artifacts", {"a": {"uri": "hf://org/name"}, "b.1": {"uri": "../b.bin", "sha256": DIGEST.upper()}}),
     Case("spec.model.parameters", {"nested": [{"a": 1.5}]}),
     Case("spec.batching", {"maxDelay": "1m30s", "timeout": "1.5h"}),
     Case("spec.resources.requests", {"cpu": 0.5, "memory": "4Gi", "ephemeral-storage": 1000}),

@@ -45,3 +45,17 @@ def test_the_fields_that_only_a_cluster_reads_are_listed_if_set():
     assert parse(STORED["v1alpha1-0.1.0"]).spec.cluster_only_fields() == [
         *("resources", "scaling", "rollout", "service", "pod", "suspend", "runtime.image", "gpu.resource")
     ]
+    assert parse(STORED["v1alpha1-0.2.0"]).spec.cluster_only_fields() == ["model.secretRef"]
+
+
+def test_a_refusal_does_not_repeat_a_signed_query():
+    with pytest.raises(SpecError, match=r"\(got 'az://container/a'\)"):
+        parse(Case("spec.model.uri", "az://container/a?sig=secret").document)
+
+
+@pytest.mark.parametrize(
+    ("path", "meant"), [("spec.model.artifacts.weights.url", "uri"), ("spec.model.secretRef.nam", "name")]
+)
+def test_a_misspelt_field_in_an_artifact_or_a_reference_gets_a_suggestion(path, meant):
+    with pytest.raises(SpecError, match=f"did you mean {meant}"):
+        parse(Case(path, "a").document)

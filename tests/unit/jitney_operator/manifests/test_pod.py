@@ -1,9 +1,11 @@
 import json
 
 from jitney_operator.manifests.pod import pod_spec
+from jitney_operator.manifests.service import service
 from jitney_operator.manifests.volumes import runtime_document
 from jitney_spec import parse, pod
 from tests.unit.jitney_operator.samples import HUB, model
+from tests.unit.jitney_spec.cases import STORED
 
 
 def built(*arguments, **spec):
@@ -47,3 +49,16 @@ def test_the_runtime_is_told_only_what_the_user_set_and_it_needs():
     told = json.loads(runtime_document(wanted))
     assert told["spec"] == {"model": {"uri": HUB}, "batching": {"retry": False}}
     assert parse(told).route_name == "model"
+
+
+def test_the_models_secret_becomes_the_environment_and_the_runtime_gets_the_rest():
+    stored = STORED["v1alpha1-0.2.0"]
+    assert pod_spec(parse(stored), "image", None)["containers"][0]["envFrom"] == [{"secretRef": {"name": "s3-keys"}}]
+    told = json.loads(runtime_document(parse(stored)))["spec"]["model"]
+    assert told == {name: value for name, value in stored["spec"]["model"].items() if name != "secretRef"}
+
+
+def test_each_port_of_the_service_leads_to_one_of_the_pod():
+    ports = {port["name"]: port["containerPort"] for port in built()[1]["ports"]}
+    routes = {port["port"]: ports[port["targetPort"]] for port in service(model())["spec"]["ports"]}
+    assert routes == {80: pod.HTTP_PORT, 7070: pod.GRPC_PORT}
