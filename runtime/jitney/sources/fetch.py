@@ -1,71 +1,71 @@
-"""Turn a `model.uri` into a path on this machine."""
+"""Turn what `spec.model` names into files on this machine."""
 
-import asyncio
-import os
+import logging
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urljoin
 
 from jitney.errors import StartupError
-from jitney_spec import pod
+from jitney.sources import jobs, local
+from jitney.sources.names import is_archive
 from jitney_spec.resource import Model
 from jitney_spec.uri import Uri
+
+log = logging.getLogger(__name__)
+_REQUIREMENTS = "requirements.txt"
 
 
 @dataclass(frozen=True)
 class Files:
     path: Path
+    """The model's folder, or its file under its own name."""
     artifacts: Mapping[str, Path]
     python: str
+    """The interpreter to start workers with."""
 
 
 async def fetch(model: Model, base: Path, *, in_cluster: bool) -> Files:
     """A relative path starts at `base`."""
-    return Files(await _fetch(model.uri, base, in_cluster), {}, sys.executable)
+    wanted = [
+        jobs.Obtain("model", model.uri, model.sha256, model.format, model.entrypoint),
+        *(jobs.Obtain(f"model.artifacts.{name}", each.uri, each.sha256) for name, each in model.artifacts.items()),
+    ]
+    # Every local path first, so that a slip in one does not wait for a download.
+    wanted = [replace(job, path=local.find(job.field, job.uri, base, in_cluster=in_cluster)) for job in wanted]
+    path, *artifacts = [await _obtain(job) for job in wanted]
+    return Files(path, dict(zip(model.artifacts, artifacts, strict=True)), await _interpreter(model, path))
 
 
-async def _fetch(uri: str, base: Path, in_cluster: bool) -> Path:
+async def _obtain(job: jobs.Obtain) -> Path:
+    if job.path and not job.sha256 and not is_archive(job.path):
+        return job.path
+    return await jobs.run(job)
+
+
+async def _interpreter(model: Model, path: Path) -> str:
+    file = (path if path.is_dir() else path.parent) / _REQUIREMENTS
+    if not model.install_requirements:
+        if file.is_file():
+            log.info("Not installing %s; set model.installRequirements if the model needs it.", file)
+        return sys.executable
+
+    if not file.is_file() and (sibling := _remote_sibling(model.uri, path)):
+        try:
+            file = await jobs.run(jobs.Obtain("model", sibling))
+        except StartupError as error:
+            raise StartupError(f"model.installRequirements is set, but jitney {error}") from None
+    if not file.is_file():
+        raise StartupError(f"model.installRequirements is set, but {file} does not exist; add it, or remove the field.")
+    return str(await jobs.run(jobs.Install(file)))
+
+
+def _remote_sibling(uri: str, path: Path) -> str | None:
+    """A file that was downloaded alone has left its requirements behind."""
     source = Uri.parse(uri)
-    if source.scheme == "hf":
-        return await _download(uri)
-    if source.scheme == "file":
-        path = base / Path(source.path).expanduser()
-    elif in_cluster:
-        path = Path(pod.MODEL_MOUNT, source.path)
-    else:
-        raise StartupError(f"{uri} can be read only in a cluster; here, set model.uri to a local copy's path.")
-
-    # Links are kept: a ConfigMap's keys and a hub cache's files are links, and their names tell their format.
-    path = Path(os.path.normpath(path.absolute()))
-    try:
-        path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        raise StartupError(f"model.uri is {uri}, but {path} does not exist. {_look_around(path)}") from None
-    except OSError as error:
-        raise StartupError(f"model.uri is {uri}, but {path} cannot be read ({error.strerror}).") from None
-    if not os.access(path, os.R_OK):
-        raise StartupError(f"model.uri is {uri}, but user {os.getuid()} may not read {path}; change its permissions.")
-    return path
-
-
-def _look_around(missing: Path) -> str:
-    folder = next(parent for parent in missing.parents if parent.is_dir())
-    names = sorted(entry.name for entry in folder.glob("*") if not entry.name.startswith("."))
-    listing = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
-    return f"{folder} holds {listing or 'nothing'}; correct the path."
-
-
-async def _download(uri: str) -> Path:
-    """In a process of its own, which keeps the hub's client out of the front's memory and can be stopped at once."""
-    command = (sys.executable, "-P", "-m", "jitney.sources.hub", uri)
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE, start_new_session=True)
-    try:
-        output = (await process.communicate())[0].decode().strip()
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        raise StartupError(f"cannot download {uri}: {output or f'the download ended with code {process.returncode}.'}")
-    return Path(output.splitlines()[-1])
+    if path.is_dir() or is_archive(Path(source.path)):
+        return None
+    if source.scheme in ("http", "https"):
+        return urljoin(uri, _REQUIREMENTS)
+    return f"{uri.rpartition('/')[0]}/{_REQUIREMENTS}" if source.scheme in ("s3", "gs", "az") else None

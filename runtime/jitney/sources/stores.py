@@ -1,0 +1,86 @@
+"""A storage client for a URI, set up from the environment variables that each cloud's own tools read."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from obstore.store import AzureStore, GCSStore, HTTPStore, S3Store
+
+from jitney.errors import StartupError
+from jitney_spec.uri import Uri
+
+# For each scheme: the variables that hold a key, and the one that does without.
+_KEYS = {
+    "s3": ("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "AWS_SKIP_SIGNATURE"),
+    "gs": ("GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_SERVICE_ACCOUNT_KEY", "GOOGLE_SKIP_SIGNATURE"),
+    "az": ("AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN", "AZURE_SKIP_SIGNATURE"),
+}
+# obstore's variable for each that the az command reads, and for each part of a connection string.
+_AZURE_NAMES = {
+    "AZURE_STORAGE_ACCOUNT": "AZURE_STORAGE_ACCOUNT_NAME",
+    "AZURE_STORAGE_KEY": "AZURE_STORAGE_ACCOUNT_KEY",
+    "AccountName": "AZURE_STORAGE_ACCOUNT_NAME",
+    "AccountKey": "AZURE_STORAGE_ACCOUNT_KEY",
+    "BlobEndpoint": "AZURE_STORAGE_ENDPOINT",
+    "SharedAccessSignature": "AZURE_STORAGE_SAS_TOKEN",
+}
+_ENDPOINTS = {
+    "s3": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+    "gs": ("GOOGLE_BASE_URL",),
+    "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+}
+_OPTIONS: dict[str, Any] = {
+    # `timeout` covers a whole body. Plain HTTP is used only where the user wrote an http:// endpoint.
+    "client_options": {"allow_http": True, "timeout": "7d", "read_timeout": "60s"},
+    # Retrying is ours, which says in the log that it is doing so.
+    "retry_config": {"max_retries": 0},
+}
+
+
+@dataclass(frozen=True)
+class Store:
+    client: S3Store | GCSStore | AzureStore | HTTPStore
+    key: str
+    """What the URI names in it."""
+    address: str
+    """Tells it from a bucket of the same name elsewhere."""
+    about_keys: str
+
+
+def connect(uri: str) -> Store:
+    source = Uri.parse(uri)
+    if source.scheme not in _KEYS:
+        return Store(HTTPStore(uri.rstrip("/"), **_OPTIONS), "", uri, "Check the URL's user and password.")
+
+    _tidy_environment()
+    endpoint = next((os.environ[name] for name in _ENDPOINTS[source.scheme] if name in os.environ), "")
+    if endpoint and not endpoint.startswith(("http://", "https://")):
+        raise StartupError(f"the endpoint {endpoint} must start with https:// or http://.")
+    account = os.environ.get("AZURE_STORAGE_ACCOUNT_NAME", "") if source.scheme == "az" else ""
+    if source.scheme == "az" and not account:
+        raise StartupError("az:// names no account. Set AZURE_STORAGE_ACCOUNT_NAME, in a cluster by model.secretRef.")
+
+    keys, anonymous = _KEYS[source.scheme]
+    about_keys = f"Check {keys} (in a cluster, model.secretRef or the pod's identity), or set {anonymous}=true."
+    try:
+        client = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}[source.scheme](source.name, **_OPTIONS)
+    except Exception:  # Its words may quote the key.
+        raise StartupError(f"the key is incomplete or malformed. {about_keys}") from None
+    return Store(client, source.path.rstrip("/"), f"{source.scheme} {endpoint} {account} {source.name}", about_keys)
+
+
+def _tidy_environment() -> None:
+    """obstore reads the environment by itself. This process has no other use for it."""
+    connection = os.environ.get("AZURE_STORAGE_CONNECTION_STRING", "").split(";")
+    given = dict(os.environ) | dict(part.strip().partition("=")[::2] for part in connection)
+    if suffix := given.get("EndpointSuffix"):
+        given.setdefault("BlobEndpoint", f"https://{given.get('AccountName')}.blob.{suffix}")
+    for theirs, ours in _AZURE_NAMES.items():
+        if theirs in given:
+            os.environ.setdefault(ours, given[theirs])
+    # A Secret made from a file, or by `echo | base64`, ends in a newline.
+    for name, value in list(os.environ.items()):
+        if name.startswith(("AWS_", "AZURE_", "GOOGLE_")):
+            os.environ[name] = value.strip()
+            if not value.strip():
+                del os.environ[name]
