@@ -10,7 +10,7 @@ from obstore.exceptions import BaseError, PermissionDeniedError, Unauthenticated
 from obstore.store import HTTPStore
 
 from jitney.errors import StartupError
-from jitney.sources.download import CHANGED, CHUNK_BYTES, Remote
+from jitney.sources.download import ABOUT_CERTIFICATES, CHANGED, CHUNK_BYTES, Remote
 from jitney.sources.retry import Transient, may_pass, retrying
 from jitney.sources.stores import Store, connect
 
@@ -85,10 +85,12 @@ def _explain(error: Exception, store: Store) -> Exception:
     text = str(error)
     status = int(found[1]) if (found := re.search(r"status code: (\d{3})", text)) else 0
     code = found[1] if (found := re.search(r"<Code>(\w+)</Code>", text)) else str(status or "")
-    if "region" in text.partition("<")[0] or code in ("AuthorizationHeaderMalformed", "PermanentRedirect"):
+    if "incorrectly configured region" in text or code in ("AuthorizationHeaderMalformed", "PermanentRedirect"):
         return StartupError("the bucket is in another region. Set AWS_REGION to it.")
     if isinstance(error, PermissionDeniedError | UnauthenticatedError) or status in (401, 403) or "Token" in code:
         return StartupError(f"access is denied ({code or 403}). {store.about_keys}")
+    if "InvalidCertificate" in text:
+        return StartupError(f"the server's certificate is not trusted. {ABOUT_CERTIFICATES}")
     if code in ("NoSuchBucket", "ContainerNotFound"):
         return StartupError("there is no such bucket or container. Check its name, and the endpoint.")
     if isinstance(error, FileNotFoundError) or status == 404:

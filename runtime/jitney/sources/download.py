@@ -16,6 +16,7 @@ from jitney_spec.uri import shown
 
 CHUNK_BYTES = 2**20
 CHANGED = "it changed during the download. Start again once it has been written."
+ABOUT_CERTIFICATES = "If its authority is your own, set SSL_CERT_FILE to that authority's certificate."
 _FILES_AT_ONCE = 8
 _KIND = "downloads"
 

@@ -33,8 +33,8 @@ def _download(job: Obtain) -> Path:
         return download.file(job.uri, web.find(job.uri), job.sha256)
     try:
         from jitney.sources import buckets
-    except ModuleNotFoundError as error:
-        raise StartupError(f"that needs {error.name}, from the storage extra: pip install obstore") from None
+    except ModuleNotFoundError:
+        raise StartupError("that needs obstore, from the storage extra: pip install obstore") from None
     found = buckets.find(job.uri)
     if isinstance(found, download.Remote):
         return download.file(job.uri, found, job.sha256)

@@ -50,7 +50,8 @@ class Store:
 def connect(uri: str) -> Store:
     source = Uri.parse(uri)
     if source.scheme not in _KEYS:
-        return Store(HTTPStore(uri.rstrip("/"), **_OPTIONS), "", uri, "Check the URL's user and password.")
+        origin = "/".join(uri.split("/")[:3])
+        return Store(HTTPStore(origin, **_OPTIONS), source.path.strip("/"), origin, "Check the user and the password.")
 
     _tidy_environment()
     endpoint = next((os.environ[name] for name in _ENDPOINTS[source.scheme] if name in os.environ), "")

@@ -13,7 +13,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 
 from jitney.errors import StartupError
-from jitney.sources.download import CHANGED, CHUNK_BYTES, Remote
+from jitney.sources.download import ABOUT_CERTIFICATES, CHANGED, CHUNK_BYTES, Remote
 from jitney.sources.retry import Transient, may_pass, retrying
 from jitney_spec.uri import Uri
 
@@ -67,8 +67,8 @@ def _get(url: str, offset: int) -> HTTPResponse:
     except (OSError, HTTPException) as error:
         reason = getattr(error, "reason", error)
         if isinstance(reason, ssl.SSLCertVerificationError):
-            remedy = "If its authority is your own, set SSL_CERT_FILE to that authority's certificate."
-            raise StartupError(f"the server's certificate is not trusted ({reason.verify_message}). {remedy}") from None
+            cause = f"the server's certificate is not trusted ({reason.verify_message})"
+            raise StartupError(f"{cause}. {ABOUT_CERTIFICATES}") from None
         raise Transient(str(reason)) from None
     return response
 
