@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from email.utils import formatdate
+from pathlib import Path
 
 import httpx
 from obstore.store import AzureStore, S3Store
@@ -100,17 +101,19 @@ def seaweedfs(folder):
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    master = f"http://127.0.0.1:{ports['master.port']}"
 
     def create(name, prefix=None):
+        # This also waits for the volume server. The first write is still held until the master is 15 seconds old.
+        eventually(lambda: httpx.get(f"{master}/vol/grow?collection={name}&count=1", trust_env=False).is_success)
         httpx.post(f"http://127.0.0.1:{ports['filer.port']}/buckets/{name}/", trust_env=False)
         keys = {"access_key_id": KEY_ID, "secret_access_key": SECRET}
         return S3Store(name, prefix=prefix, endpoint=endpoint, **keys, **_HTTP)
 
     with _running(folder, command, endpoint, env={"HOME": str(folder)}):
-        # A write before the volume server has joined is held for many seconds.
-        status = f"http://127.0.0.1:{ports['master.port']}/dir/status"
-        eventually(lambda: httpx.get(status, trust_env=False).json()["Topology"]["Max"])
         yield Storage(endpoint, create)
+    for name, port in ports.items():  # No flag moves these.
+        Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 def azurite(folder):
