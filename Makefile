@@ -1,4 +1,4 @@
-.PHONY: help setup run test lint format test-runtime
+.PHONY: help setup run test lint format test-runtime descriptors check-descriptors
 .DEFAULT_GOAL := help
 # The tests share the machine's cores and ports.
 .NOTPARALLEL:
@@ -37,6 +37,17 @@ format: setup ## Fix what ruff can
 
 test-runtime: setup ## Run the tests that need no cluster; ARGS goes to pytest
 	$(BIN)/pytest tests/unit tests/serving $(ARGS)
+
+PROTO := runtime/jitney/protocols/open_inference/inference
+protoc = $(BIN)/python -m grpc_tools.protoc --proto_path=$(dir $(PROTO)) $(PROTO).proto --descriptor_set_out
+
+generate: descriptors
+descriptors: setup
+	$(protoc)=$(PROTO).binpb
+
+check-generated: check-descriptors
+check-descriptors: setup
+	@$(protoc)=/dev/stdout | cmp -s - $(PROTO).binpb || { echo '$(PROTO).binpb is out of date: run make generate'; exit 1; }
 
 include cluster.mk
 include bench.mk

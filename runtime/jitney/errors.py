@@ -29,3 +29,8 @@ def unavailable(message: str) -> ServingError:
 
 class StartupError(Exception):
     """The server cannot start. The message names the cause and the remedy, and is shown as it is."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's own message, without the pages of advice that may follow it."""
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -28,6 +28,13 @@ def eventually(condition, patience_s=60):
     return result
 
 
+def events(reply):
+    """The data of each server-sent event."""
+    assert reply.headers["content-type"].startswith("text/event-stream"), reply.text
+    blocks = (block.split("\n") for block in reply.text.split("\n\n")[:-1])
+    return ["\n".join(line[6:] for line in lines if line.startswith("data: ")) for lines in blocks]
+
+
 def write_resource(folder, uri, *, model=None, **spec):
     spec["model"] = {"uri": str(uri), **(model or {})}
     document = {"apiVersion": "jitney.dev/v1alpha1", "kind": "InferenceModel", "metadata": {"name": "m"}, "spec": spec}
@@ -58,6 +65,10 @@ class Server:
     @property
     def url(self):
         return self.wait_for_log(r"Listening on (\S+),")
+
+    @property
+    def grpc_address(self):
+        return self.wait_for_log(r"gRPC on (\S+) ")
 
     @property
     def workers(self):

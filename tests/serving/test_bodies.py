@@ -1,3 +1,6 @@
+import gzip
+import zlib
+
 import numpy as np
 import pytest
 
@@ -45,6 +48,24 @@ def test_a_multipart_body_is_its_one_part_or_a_dict_of_several(post):
     image, options = ("cat.jpg", b"\xff\xd8", "image/jpeg"), (None, b'{"k": 5}', "application/json")
     assert post(files={"data": image}).json() == [r"bytes b'\xff\xd8'"]
     assert post(files={"a": image, "b": options}).json() == [{"a": r"bytes b'\xff\xd8'", "b": {"k": "int 5"}}]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [
+        ("gzip", gzip.compress(b"[1, 2]")),
+        ("GZIP", gzip.compress(b"[1,") + gzip.compress(b" 2]")),
+        ("deflate", zlib.compress(b"[1, 2]")),
+    ],
+    ids=["gzip", "joined", "deflate"],
+)
+def test_a_compressed_body_is_inflated(post, encoding, body):
+    assert post(content=body, headers={"content-encoding": encoding}).json() == ["list [1, 2]"]
+
+
+def test_the_limit_on_a_body_holds_after_inflating_it(post):
+    body = gzip.compress(bytes(2**20)) * 300
+    assert post(content=body, headers={"content-encoding": "gzip"}).status_code == 413
 
 
 def test_a_chunked_body_is_read_whole(post):
@@ -106,6 +127,8 @@ def test_a_result_that_is_not_json_says_what_to_return(post):
         ({"jitney-timeout": "5"}, b"x", "Jitney-Timeout must be a duration with a unit"),
         ({"jitney-priority": "high"}, b"x", "Jitney-Priority must be a whole number"),
         ({"content-encoding": "br"}, b"x", "uncompressed"),
+        ({"content-encoding": "gzip"}, b"x", "not whole gzip"),
+        ({"content-encoding": "gzip"}, gzip.compress(b"[1, 2]", mtime=0)[:-4], "not whole gzip"),
     ],
 )
 def test_a_malformed_request_gets_400_with_the_remedy(server, post, headers, body, message):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.serving.arrays import from_npy, npy_request
-from tests.serving.test_huggingface import MINILM, TEXTS, embedded
+from tests.serving.pretrained import MINILM, TEXTS, embedded
 from tests.serving.test_tensors import NETWORK, directly, rows
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]

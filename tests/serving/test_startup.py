@@ -71,7 +71,7 @@ def test_cluster_fields_get_one_line_and_a_missing_gpu_one_warning(serve):
         ("pvc://models/a", {}, "can be read only in a cluster"),
         ("ftp://host/a", {}, "must be a path, or start with"),
         (MODELS, {}, "cannot tell what kind of model"),
-        (MODELS, {"model": {"entrypoint": "mirrer.py"}}, "The folder has mirror.py"),
+        (MODELS, {"model": {"entrypoint": "mirrer.py"}}, "mirror.py, network.py"),
         (MIRROR, {"model": {"entrypoint": "mirror.py:Other"}}, "has no Other that can be served"),
         (MIRROR, {"runtime": {"precision": "bf16"}}, "runtime.precision would have no effect"),
     ],
@@ -104,7 +104,7 @@ def test_a_hub_that_cannot_be_reached_is_named(launch, tmp_path):
     assert "Traceback" not in server.log
 
 
-@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+@pytest.mark.parametrize("flag", ["--port", "--grpc-port", "--metrics-port"])
 def test_a_port_in_use_names_its_flag(launch, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         message = launch(MIRROR, flag, str(taken.getsockname()[1])).failure()
@@ -131,3 +131,29 @@ def test_a_model_that_cannot_load_says_why(serve, tmp_path, code, message, shows
     assert message in failure
     assert ('model.py", line' in failure) == shows_their_line
     assert "runtime/jitney" not in failure
+
+
+def test_several_files_and_documents_are_served_together_and_other_kinds_are_skipped(launch, tmp_path):
+    one = write_resource(tmp_path, MIRROR).read_text()
+    (tmp_path / "more.yaml").write_text(
+        "---\n".join([one.replace("name: m", "name: a"), "kind: Service\n", one.replace("name: m", "name: b")])
+    )
+    server = launch("model.yaml", "more.yaml").ready()
+    for name, count in {"m": 1, "a": 2, "b": 3}.items():
+        for _ in range(count):
+            assert server.client.post(f"{server.url}/predictions/{name}", json=[1]).json() == ["list [1]"]
+    assert [server.metric("jitney_rows_total", model=name) for name in "mab"] == [1, 2, 3]
+    assert server.get("/metrics").text.count("# TYPE jitney_rows_total") == 1
+
+
+def test_of_several_models_the_one_that_cannot_load_is_named(launch):
+    assert launch(MIRROR, "absent.py").failure().startswith("absent: ")
+
+
+def test_a_hook_that_declares_request_gets_the_query_the_headers_and_an_id(launch):
+    server = launch(MODELS / "echo.py").ready()
+    server.query = "?k=3"
+    details = server.post({}, headers={"x-team": "a", "x-request-id": "7"}).json()["request"]
+    assert details == {"id": "7", "parameters": {"k": "3"}, "team": "a"}
+    server.query = ""
+    assert server.post({}).json()["request"]["id"] != server.post({}).json()["request"]["id"]

@@ -74,10 +74,10 @@ def test_running_out_of_memory_halves_the_batch_and_lowers_the_limit(serve):
     [
         ([[1, 2, 3]], "it takes rows of shape [4]"),
         ([[[1, 2, 3, 4]]], "send one row such as [4], or a list of them"),
-        ([[1, 2, 3, 4], [1]], "the rows differ in length"),
+        ([[1, 2, 3, 4], [1]], "differ in length"),
         ([["a", "b", "c", "d"]], "only numbers"),
         ([], "empty"),
-        ({"rows": [1]}, "the model takes an array"),
+        ({"rows": [1]}, "the model takes input; the request has rows"),
     ],
 )
 def test_a_wrong_array_gets_400_with_what_the_model_takes(post, body, message):

@@ -29,19 +29,19 @@ _HEADER_VALUE = re.compile(rb"[^\x00-\x08\x0a-\x1f\x7f]*")
 
 def encode(result: Any, *, as_npy: bool) -> Reply:
     if type(result) in (list, dict):
-        return 200, JSON, _json(result)
+        return 200, JSON, as_json(result)
     if isinstance(result, bytes | bytearray | memoryview):
         return 200, _BYTES, bytes(result)
     if isinstance(result, str):
         return 200, _TEXT, result.encode()
-    if as_npy and (array := _as_array(result)) is not None:
+    if as_npy and (array := as_array(result)) is not None:
         return 200, _NPY, npy.dump(array)
     if hasattr(result, "body"):
         return _response(result)
-    return 200, JSON, _json(result)
+    return 200, JSON, as_json(result)
 
 
-def _as_array(value: Any) -> NDArray[Any] | None:
+def as_array(value: Any) -> NDArray[Any] | None:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     if hasattr(value, "detach"):  # A torch tensor, told without importing torch.
@@ -50,7 +50,7 @@ def _as_array(value: Any) -> NDArray[Any] | None:
     return None
 
 
-def _json(result: Any) -> bytes:
+def as_json(result: Any) -> bytes:
     try:
         return orjson.dumps(result, default=_as_json_value, option=_JSON_OPTIONS)
     except orjson.JSONEncodeError as error:
@@ -63,7 +63,7 @@ def _json(result: Any) -> bytes:
 def _as_json_value(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):  # orjson takes only contiguous arrays of numbers itself.
         return value.tolist()
-    if (array := _as_array(value)) is not None:
+    if (array := as_array(value)) is not None:
         return array
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")

@@ -4,7 +4,6 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 import uvloop
@@ -31,9 +30,10 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("model")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--host", envvar="JITNEY_HOST", show_envvar=True, help="The address to bind.  [default: 127.0.0.1]")
 @click.option("--port", type=_PORT, default=pod.HTTP_PORT, show_default=True, help="The HTTP port; 0 picks a free one.")
+@click.option("--grpc-port", type=_PORT, help=f"The gRPC port.  [default: {pod.GRPC_PORT}; with --port 0, a free one]")
 @click.option("--metrics-port", type=_PORT, help="Serve /metrics and the health routes on this port too.")
 @click.option(
     "--device",
@@ -43,8 +43,16 @@ def main() -> None:
     help="auto, cpu, cuda, cuda:N or mps. auto follows gpu.count; where that is unset, it takes a GPU if it can.",
 )
 @click.option("--in-cluster", is_flag=True, hidden=True, help="Behave as in a pod that the operator made.")
-def serve(model: str, host: str | None, metrics_port: int | None, in_cluster: bool, **flags: Any) -> None:
-    """Serve MODEL: an InferenceModel file, hf://org/name, a .py file, or a model's folder.
+def serve(
+    models: tuple[str, ...],
+    host: str | None,
+    port: int,
+    grpc_port: int | None,
+    metrics_port: int | None,
+    device: str,
+    in_cluster: bool,
+) -> None:
+    """Serve each MODEL: an InferenceModel file, a URI such as hf://org/name, or a model's own file or folder.
 
     \b
     Example:
@@ -54,12 +62,14 @@ def serve(model: str, host: str | None, metrics_port: int | None, in_cluster: bo
     logs.configure()
     options = server.Options(
         host=host or ("0.0.0.0" if in_cluster else "127.0.0.1"),
+        port=port,
+        grpc_port=(pod.GRPC_PORT if port else 0) if grpc_port is None else grpc_port,
         metrics_port=pod.METRICS_PORT if in_cluster and metrics_port is None else metrics_port,
+        device=device,
         in_cluster=in_cluster,
-        **flags,
     )
     try:
-        uvloop.run(server.run(target.read(model, in_cluster=in_cluster), options))
+        uvloop.run(server.run(target.read(models, in_cluster=in_cluster), options))
     except StartupError as error:
         click.echo(f"error: {error}", err=True)
         if in_cluster:

@@ -1,14 +1,19 @@
-"""Turn the argument of `jitney serve` into an `InferenceModel`."""
+"""Turn the arguments of `jitney serve` into `InferenceModel`s."""
 
 import logging
+import os
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from jitney.cli.documents import read_documents
 from jitney.errors import StartupError
 from jitney_spec import API_VERSION, KIND, InferenceModel, SpecError, parse
+from jitney_spec.uri import shown
 
 log = logging.getLogger(__name__)
 
@@ -20,36 +25,55 @@ class Target:
     """Where a relative `model.uri` starts."""
 
 
-def read(argument: str, *, in_cluster: bool) -> Target:
+def read(arguments: Sequence[str], *, in_cluster: bool) -> list[Target]:
+    targets = [target for argument in arguments for target in _read_one(argument, in_cluster)]
+    resources = [target.resource for target in targets]
+    for names in ([model.route_name for model in resources], [model.metadata.name for model in resources]):
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1:
+            raise StartupError(f"{count} models are named {name}; give each its own metadata.name and model.name.")
+    return targets
+
+
+def _read_one(argument: str, in_cluster: bool) -> Iterator[Target]:
     path = Path(argument)
     if "://" in argument or path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        return Target(_validate(_document_for(argument), argument), Path.cwd())
-
-    resource = _validate(_only_model(read_documents(path), path), argument)
-    if in_cluster:
-        return Target(resource, Path.cwd())
-    if ignored := resource.spec.cluster_only_fields():
-        log.info("Ignoring what matters only in a cluster: %s.", ", ".join(ignored))
-    return Target(resource, path.absolute().parent)
+        yield Target(_validate(_document_for(argument), shown(argument)), Path.cwd())
+        return
+    for document in _models(read_documents(path), path):
+        resource = _validate(document, argument)
+        if not in_cluster and (ignored := resource.spec.cluster_only_fields()):
+            log.info("Ignoring what matters only in a cluster: %s.", ", ".join(ignored))
+        yield Target(resource, Path.cwd() if in_cluster else path.absolute().parent)
 
 
 def _document_for(uri: str) -> dict[str, Any]:
     """The model is named after its repository, its folder or its file."""
-    last = uri.partition("@")[0] if uri.startswith("hf://") else Path(uri).resolve().name.removesuffix(".py")
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", last.rpartition("/")[2]).lstrip("_.-") or "model"
+    if uri.startswith("hf://"):
+        last = uri.partition("@")[0].rpartition("/")[2]
+    else:
+        path = Path(unquote(urlsplit(uri).path)) if "://" in uri else Path(os.path.normpath(Path(uri).absolute()))
+        last = path.name if path.is_dir() else re.sub(r"(\.tar)?\.[A-Za-z][A-Za-z0-9]*$", "", path.name)
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", last).lstrip("_.-") or "model"
     label = re.sub(r"[^a-z0-9]+", "-", name.lower())
     label = (label if label[0].isalpha() else f"model-{label}")[:63].rstrip("-")
     spec = {"model": {"uri": uri, "name": name}}
     return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": label}, "spec": spec}
 
 
-def _only_model(documents: list[Any], path: Path) -> Any:
-    models = [document for document in documents if isinstance(document, dict) and document.get("kind") == KIND]
+def _models(documents: list[Any], path: Path) -> list[Any]:
+    """Other kinds are skipped. `kubectl get -o yaml` puts several objects in a List."""
+    mappings = [document for document in documents if isinstance(document, dict)]
+    objects = [item for one in mappings for item in (one.get("items") or () if one.get("kind") == "List" else [one])]
+    models = [item for item in objects if isinstance(item, dict) and _is_ours(item)]
     if not models:
         raise StartupError(f"{path} holds no {KIND}; it should begin with `apiVersion: {API_VERSION}`, `kind: {KIND}`.")
-    if len(models) > 1:
-        raise StartupError(f"{path} holds {len(models)} models, and a server runs one; give each a file of its own.")
-    return models[0]
+    return models
+
+
+def _is_ours(document: dict[str, Any]) -> bool:
+    """By either sign, so that a slip in the other is an error, and not a model that is quietly skipped."""
+    return document.get("kind") == KIND or document.get("apiVersion") == API_VERSION
 
 
 def _validate(document: Any, origin: str) -> InferenceModel:

@@ -1,33 +1,61 @@
 """Tell a model's format from its files, and load it."""
 
+import zipfile
+from importlib import import_module
 from pathlib import Path
 
 from jitney.errors import StartupError
-from jitney.formats import python
 from jitney.formats.interface import Placement, Predictor
 from jitney_spec.resource import Model
 
+# Each is imported only when it is needed: torch and transformers take seconds, which other formats should not pay.
+_LOADERS = {
+    "python": "jitney.formats.python",
+    "torch": "jitney.formats.tensors.saved",
+    "onnx": "jitney.formats.tensors.onnx",
+    "huggingface": "jitney.formats.huggingface.loading",
+}
+# Those after the first four cannot be served, and the torch format says what to do about that.
+_TORCH_SUFFIXES = (".pt2", ".pt", ".torchscript", ".ts", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".safetensors")
+_SUFFIXES = {"onnx": (".onnx",), "torch": _TORCH_SUFFIXES}
+
 
 def load(placement: Placement) -> Predictor:
-    if detect(placement.spec.model, placement.path) == "python":
-        return python.load(placement)
-    # Importing transformers takes seconds, which other formats should not pay.
-    from jitney.formats.huggingface import loading
-
-    return loading.load(placement)
+    predictor: Predictor = import_module(_LOADERS[detect(placement.spec.model, placement.path)]).load(placement)
+    return predictor
 
 
 def detect(model: Model, path: Path) -> str:
     if model.format != "auto":
         return model.format
     # Code from a hub runs only when the spec asks for it, by its format or an entrypoint.
-    has_own_code = (path / python.DEFAULT_FILE).is_file() and not model.uri.startswith("hf://")
+    has_own_code = (path / "model.py").is_file() and not model.uri.startswith("hf://")
     if model.entrypoint or has_own_code or (path.suffix == ".py" and path.is_file()):
         return "python"
-    if (path / "config.json").is_file():
+    has_weights = _files(path, "torch") or not _files(path, "onnx")
+    if (path / "config.json").is_file() and has_weights and not any(path.glob("*.pt2")):
         return "huggingface"
+    if found := next((format_ for format_ in _SUFFIXES if _files(path, format_)), None):
+        return found
+    if path.is_file() and zipfile.is_zipfile(path):
+        return "torch"
     raise StartupError(
-        f"cannot tell what kind of model {model.uri} is. Point model.uri at a .py file, a folder with "
-        f"{python.DEFAULT_FILE}, or a Hugging Face folder with config.json; for another file in a folder, "
-        "set model.entrypoint."
+        f"cannot tell what kind of model {path} is. Point model.uri at a .py, .pt2, .pt or .onnx file, a folder with "
+        "one of those, or a Hugging Face folder with config.json; or set model.format or model.entrypoint."
     )
+
+
+def only_file(path: Path, format_: str) -> Path:
+    """The model's file: `path` itself, or the one in that folder."""
+    files = [path] if path.is_file() else _files(path, format_)
+    named = [file for file in files if file.stem == "model"]
+    if len(named or files) != 1:
+        listing = ", ".join(file.name for file in files) or "none"
+        raise StartupError(f"{path} should hold one {format_} model, and has {listing}; name the file in model.uri.")
+    return (named or files)[0]
+
+
+def _files(path: Path, format_: str) -> list[Path]:
+    candidates = [path] if path.is_file() else [*path.glob("*"), *path.glob("onnx/*.onnx")]
+    by_suffix = ([file for file in candidates if file.suffix.lower() == suffix] for suffix in _SUFFIXES[format_])
+    return sorted(next(filter(None, by_suffix), []))

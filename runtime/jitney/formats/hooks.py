@@ -1,30 +1,45 @@
 """A user's `Model` class, as a `Predictor`."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Mapping, Sequence, Sized
+from contextlib import closing
+from itertools import islice
 from typing import Any
+
+from starlette.datastructures import Headers
 
 from jitney.bodies.decode import Body, decode, is_npy
 from jitney.bodies.encode import Reply, encode
+from jitney.bodies.tensors import Tensors, as_tensors
 from jitney.errors import StartupError, model_failed
-from jitney.formats.interface import Predictor, TakesItems
+from jitney.formats.caller import Caller
+from jitney.formats.interface import Predictor
+from jitney.formats.signature import TakesItems
+
+Payload = tuple[Body | Tensors, Caller | None]
+_ARGUMENTS = {"predict": "batch", "preprocess": "item", "postprocess": "result", "stream": "item"}
 
 
 class HookedModel(Predictor):
-    signature = TakesItems()
-
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._predict = _hook(model, "predict", "batch")
-        self._preprocess = _hook(model, "preprocess", "item")
-        self._postprocess = _hook(model, "postprocess", "result")
+        hooks = {name: hook for name in _ARGUMENTS if (hook := getattr(model, name, None)) is not None}
+        readers = {name for name, hook in hooks.items() if _reads_request(hook, f"{type(model).__name__}.{name}")}
+        self._preprocess, self._postprocess, self._stream = (
+            _uniform(hooks.get(name, lambda value: value), name in readers)
+            for name in ("preprocess", "postprocess", "stream")
+        )
+        self.signature = TakesItems(
+            platform="python", predicts="predict" in hooks, streams="stream" in hooks, reads_caller=bool(readers)
+        )
 
-    def prepare(self, payload: Body) -> Any:
-        return self._preprocess(decode(payload))
+    def prepare(self, payload: Payload) -> Any:
+        content, caller = payload
+        return self._preprocess(content if isinstance(content, dict) else decode(content), caller)
 
     def predict(self, batch: list[Any]) -> Sequence[Any]:
         expected = len(batch)  # Taken first, since the model may empty the list.
-        results = self._predict(batch)
+        results = self._model.predict(batch)
         # Text or a dict of the right length would be dealt out to the callers by character or by key.
         if type(results) is not list and (isinstance(results, str | bytes | Mapping) or not isinstance(results, Sized)):
             raise model_failed(f"predict returned {type(results).__name__}; return a list with one result per item")
@@ -34,34 +49,51 @@ class HookedModel(Predictor):
             raise model_failed(f"predict returned {len(results)} results for {expected} items; return one per item")
         return results
 
-    def finish(self, result: Any, payload: Body) -> Reply:
-        return encode(self._postprocess(result), as_npy=is_npy(payload))
+    def stream(self, item: Any, payload: Payload) -> Generator[Any, None, None]:
+        parts = self._stream(item, payload[1])
+        if isinstance(parts, str | bytes | Mapping | None):
+            raise model_failed(f"stream returned {type(parts).__name__}; yield each part instead")
+        yield from parts
+
+    def finish(self, result: Any, payload: Payload) -> Reply | Tensors:
+        content, caller = payload
+        result = self._postprocess(result, caller)
+        return as_tensors(result) if isinstance(content, dict) else encode(result, as_npy=is_npy(content))
 
     def warm_up(self) -> None:
         example = getattr(self._model, "example", None)
         if example is None:
             return
-        (result,) = self.predict([self._preprocess(example)])
-        if isinstance(result, Exception):
-            raise result
-        encode(self._postprocess(result), as_npy=False)
+        payload = (("", b""), Caller({}, Headers(), "warm-up"))
+        item = self._preprocess(example, payload[1])
+        if self.signature.predicts:
+            results = self.predict([item])
+        else:
+            with closing(self.stream(item, payload)) as parts:
+                results = list(islice(parts, 1))
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+            self.finish(result, payload)
 
 
-def _hook(model: Any, name: str, argument: str) -> Callable[[Any], Any]:
-    hook: Callable[[Any], Any] | None = getattr(model, name, None)
-    if hook is None:
-        return _unchanged
-    remedy = f"define it as `def {name}(self, {argument})`"
-    if inspect.iscoroutinefunction(hook):
-        raise StartupError(f"{type(model).__name__}.{name} is async, and would never be awaited; {remedy}.")
+def _reads_request(hook: Callable[..., Any], label: str) -> bool:
+    """Raises unless the hook can be called as jitney will call it."""
+    name = label.rpartition(".")[2]
+    remedy = f"define it as `def {name}(self, {_ARGUMENTS[name]})`"
+    if inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook):
+        raise StartupError(f"{label} is async, and would never be awaited; {remedy}.")
     try:
-        inspect.signature(hook).bind(argument)
+        signature = inspect.signature(hook)
+        # A hook's first argument is its item, even if it is named `request`.
+        reads = name != "predict" and "request" in list(signature.parameters)[1:]
+        signature.bind(None, **({"request": None} if reads else {}))
     except TypeError as error:
-        raise StartupError(f"{type(model).__name__}.{name} cannot be called ({error}); {remedy}.") from None
-    except ValueError:
-        pass  # A native function need not have a signature.
-    return hook
+        raise StartupError(f"{label} cannot be called ({error}); {remedy}.") from None
+    except ValueError:  # A native function need not have a signature.
+        return False
+    return reads
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def _uniform(hook: Callable[..., Any], reads_request: bool) -> Callable[[Any, Caller | None], Any]:
+    return (lambda value, caller: hook(value, request=caller)) if reads_request else (lambda value, _: hook(value))

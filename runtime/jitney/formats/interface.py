@@ -1,12 +1,13 @@
-"""What every format gives a worker, and what the front is told about it."""
+"""What every format gives a worker."""
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from jitney.formats.signature import Signature
 from jitney_spec import Spec
 
 
@@ -22,52 +23,6 @@ class Placement:
     python: str = sys.executable
     """The interpreter for its worker, which is another if the model's requirements were installed."""
     hides_gpus: bool = False
-
-
-@dataclass(frozen=True)
-class TakesItems:
-    """A request is one opaque item: its payload is a `Body`, and its answer a `Reply`."""
-
-
-@dataclass(frozen=True)
-class TakesTensors:
-    """A payload is an array of rows. Its answer is an array, or a tuple or dict of arrays, with as many rows."""
-
-    float_dtype: str | None
-    """What floats are converted to, if anything."""
-    integer_dtype: str | None
-    """What integers and booleans are converted to, if anything."""
-    row_shape: tuple[int, ...] | None
-    """The shape of the model's example, if it has one."""
-
-
-Text = str | tuple[str, str]
-
-
-@dataclass(frozen=True)
-class TakesTexts:
-    """A payload is a list of `Text` and the request's parameters. Its answer has one result for each text."""
-
-    parameters: Mapping[str, bool | int]
-    """The parameters that a request may set, with their defaults."""
-    lists_lone_input: bool
-    """Whether Hugging Face's convention puts the result of `{"inputs": "one text"}` in a list."""
-
-    def with_parameters(self, given: Any) -> Self:
-        """The same, with `given` over the defaults. Raises `ValueError` for anything but a flag or a count."""
-        if not isinstance(given, dict):
-            raise ValueError("parameters must be a mapping of names to values")
-        chosen = {name: value for name, value in given.items() if value is not None}
-        for name, value in chosen.items():
-            if name not in self.parameters:
-                raise ValueError(f"{name!r} is not a parameter of this model, which has {', '.join(self.parameters)}")
-            is_flag = isinstance(self.parameters[name], bool)
-            if type(value) is not (bool if is_flag else int) or (not is_flag and value < 1):
-                raise ValueError(f"{name} must be {'true or false' if is_flag else 'a whole number above 0'}")
-        return replace(self, parameters={**self.parameters, **chosen})
-
-
-Signature = TakesItems | TakesTensors | TakesTexts
 
 
 class Predictor(ABC):
@@ -89,6 +44,10 @@ class Predictor(ABC):
     @abstractmethod
     def predict(self, batch: Any) -> Sequence[Any]:
         """One result for each item. An exception in a slot fails that item alone."""
+
+    def stream(self, item: Any, payload: Any) -> Generator[Any, None, None]:
+        """Any number of results for one item. Called only if the signature says that the model streams."""
+        raise NotImplementedError
 
     def finish(self, result: Any, payload: Any) -> Any:
         """Turn one result into an answer, of types that the front can unpickle without the model's code."""

@@ -15,7 +15,7 @@ from jitney.formats.hooks import HookedModel
 from jitney.formats.interface import Placement, Predictor
 from jitney.formats.settings import refuse_settings
 
-DEFAULT_FILE = "model.py"
+_DEFAULT_FILE = "model.py"
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,23 @@ def load(placement: Placement) -> Predictor:
     found = _find(module, file, name)
 
     if _is_torch_module(found):
-        from jitney.formats.tensor import TensorModel
+        from jitney.formats.tensors.module import ModuleModel
 
-        refuse_settings(spec, "a torch module", but=("runtime.precision", "runtime.compile"))
-        return TensorModel(found, getattr(module, "example", None), placement)
+        refuse_settings(spec, "a torch module", but=("model.entrypoint", "runtime.precision", "runtime.compile"))
+        return ModuleModel(found, getattr(module, "example", None), placement)
 
-    refuse_settings(spec, "a Model class, which runs itself", but=("model.parameters",))
-    context = Context(folder, placement.artifacts, placement.device, spec.model.parameters, spec.batching.max_batch_size)
+    read = ("model.entrypoint", "model.parameters", "model.artifacts")
+    refuse_settings(spec, "a Model class, which runs itself", but=read)
+    context = Context(
+        folder, placement.artifacts, placement.device, spec.model.parameters, spec.batching.max_batch_size
+    )
     return HookedModel(found(context) if inspect.signature(found).parameters else found())
 
 
 def _locate(path: Path, entrypoint: str | None) -> tuple[Path, Path, str]:
     file_name, _, name = (entrypoint or "").partition(":")
     if path.is_dir():
-        folder, file = path, path / (file_name or DEFAULT_FILE)
+        folder, file = path, path / (file_name or _DEFAULT_FILE)
     elif file_name in ("", path.name):
         folder, file = path.parent, path
     else:
@@ -78,7 +81,8 @@ def _import(file: Path, folder: Path) -> ModuleType:
 def _find(module: ModuleType, file: Path, name: str) -> Any:
     names = [name] if name else ["Model", "model"]
     for candidate in (getattr(module, name, None) for name in names):
-        if _is_torch_module(candidate) or (inspect.isclass(candidate) and hasattr(candidate, "predict")):
+        answers = hasattr(candidate, "predict") or hasattr(candidate, "stream")
+        if _is_torch_module(candidate) or (inspect.isclass(candidate) and answers):
             return candidate
     raise StartupError(
         f"{file} has no {' or '.join(names)} that can be served. Define `class Model` with a method "

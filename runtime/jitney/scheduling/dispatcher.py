@@ -12,6 +12,7 @@ from jitney.scheduling.backlog import Backlog
 from jitney.scheduling.estimates import Estimates
 from jitney.scheduling.policy import next_batch
 from jitney.scheduling.request import Request
+from jitney.scheduling.streams import STREAM, Streams
 from jitney.workers.messages import END, PART, Batch, Call, OutOfMemory, Report
 from jitney.workers.process import Worker
 from jitney_spec import Spec
@@ -30,6 +31,7 @@ class _Lane:
 class Dispatcher:
     def __init__(self, spec: Spec, on_batch: Callable[[int, float], None]) -> None:
         self.backlog = Backlog()
+        self.streams = Streams(self.backlog, spec.batching.max_streams)
         self.estimates = Estimates(spec)
         self.may_retry = spec.batching.retry
         self._batching = spec.batching
@@ -44,7 +46,7 @@ class Dispatcher:
 
     @property
     def busy_workers(self) -> int:
-        return sum(bool(lane.batches) for lane in self._lanes.values())
+        return sum(bool(lane.batches or self.streams.held_by(lane.worker)) for lane in self._lanes.values())
 
     def admit(self) -> None:
         """Raise unless there is room for another caller."""
@@ -65,8 +67,10 @@ class Dispatcher:
 
     def worker_left(self, worker: Worker, cause: str) -> None:
         suspects = [request for batch in self._lanes.pop(worker).batches for request in batch]
+        error = model_failed(f"the model's worker {cause}")
+        self.streams.worker_left(worker, error)
         # Each death costs a reload, so the suspects run one at a time and not in halves.
-        self._retry([[request] for request in suspects], model_failed(f"the model's worker {cause}"))
+        self._retry([[request] for request in suspects], error)
         self._dispatch()
 
     def reload_failed(self) -> None:
@@ -77,7 +81,8 @@ class Dispatcher:
     def kill_hung_workers(self, now: float) -> None:
         limit = self._batching.hang_timeout or self._batching.timeout
         for lane in self._lanes.values():
-            if lane.batches and now - lane.progressed > limit.seconds:
+            since = min([lane.progressed if lane.batches else now, *self.streams.silent_since(lane.worker)])
+            if now - since > limit.seconds:
                 lane.free = False
                 lane.worker.kill(because=f"was stopped after a call of over {limit} (batching.hangTimeout)")
 
@@ -88,6 +93,8 @@ class Dispatcher:
             if not free:
                 return
             idle = [lane for lane in free if not lane.batches]
+            if self.streams:
+                idle.sort(key=lambda lane: len(self.streams.held_by(lane.worker)))
             now = monotonic()
             backlog.expire(now)
             if backlog.suspects:
@@ -116,16 +123,20 @@ class Dispatcher:
 
     def _send(self, lane: _Lane, run: Sequence[Request], now: float, *, overlap: bool) -> None:
         jobs = [(request.id, request.payload, request.deadline) for request in run]
+        streams = run[0].kind is STREAM
         try:
-            lane.worker.send(Batch(jobs, self.estimates.ask_after_s(*_shape(run)) if overlap else None))
+            lane.worker.send(Batch(jobs, self.estimates.ask_after_s(*_shape(run)) if overlap else None, streams))
         except OSError as error:  # No memory or no descriptor is left for a large batch.
             for request in run:
                 self.backlog.finish(request, unavailable(f"the server is out of resources ({error}); try again"))
             return
+        lane.free = False
+        if streams:
+            self.streams.started(run, lane.worker, now)
+            return
         if not lane.batches:
             lane.progressed = now
         lane.batches.append(run)
-        lane.free = False
 
     def _on_report(self, lane: _Lane, report: Report) -> None:
         events, call, free = report
@@ -135,9 +146,11 @@ class Dispatcher:
 
         backlog = self.backlog
         for request_id, kind, value in events:
-            if (request := backlog.open.get(request_id)) is None:
+            if call is None:
+                self.streams.on_event(request_id, kind, value)
+            elif (request := backlog.open.get(request_id)) is None:
                 continue
-            if kind == PART:
+            elif kind == PART:
                 request.parts.append(value)
             else:
                 backlog.finish(request, None if kind == END else value)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from time import monotonic
 
 from jitney.errors import unavailable
-from jitney.formats.interface import Placement, Signature
+from jitney.formats.interface import Placement
+from jitney.formats.signature import Signature
 from jitney.scheduling.dispatcher import Dispatcher
 from jitney.telemetry.metrics import Levels, Metrics
 from jitney.workers.pool import Pool
@@ -19,6 +20,7 @@ _LOAD_WINDOW_S = 10.0
 class Service:
     def __init__(self, resource: InferenceModel) -> None:
         self.name = resource.route_name
+        self.uri = resource.spec.model.uri
         self.timeout_s = resource.spec.batching.timeout.seconds
         self.metrics = Metrics(resource.metadata.name, self._levels)
         self.dispatcher = Dispatcher(resource.spec, self.metrics.count_batch)
@@ -41,14 +43,18 @@ class Service:
             self._ticker.cancel()
         await self._pool.stop()
 
-    def admit(self) -> Signature:
-        """What the model takes. Raises if it cannot take a request now."""
+    def loaded_signature(self) -> Signature:
         if self.signature is None:
             raise unavailable("the model is still loading; try again once /v2/health/ready answers 200")
+        return self.signature
+
+    def admit(self) -> Signature:
+        """What the model takes. Raises if it cannot take a request now."""
+        signature = self.signature or self.loaded_signature()
         if not (self._pool.healthy or self.dispatcher.workers):
             raise unavailable("the model failed to load again; see the server's log")
         self.dispatcher.admit()
-        return self.signature
+        return signature
 
     async def _tick(self, workers: int) -> None:
         dispatcher = self.dispatcher

@@ -6,7 +6,7 @@ scan their buckets on each update, which for a small model is a fifth of the cos
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -89,3 +89,15 @@ class Metrics(Collector):
 
         for histogram in (self._request_s, self._queue_s, self._batch_s, self._batch_rows):
             yield histogram.family(self._model)
+
+
+class AllMetrics(Collector):
+    """Several models' metrics, with each family once, as the text format demands."""
+
+    def __init__(self, models: Iterable[Metrics]) -> None:
+        self._models = list(models)
+
+    def collect(self) -> Iterator[Metric]:
+        for first, *others in zip(*(model.collect() for model in self._models), strict=True):
+            first.samples += [sample for family in others for sample in family.samples]
+            yield first

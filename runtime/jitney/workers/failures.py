@@ -1,6 +1,7 @@
 """What an exception from a model means, to the caller and to the operator of the server."""
 
 import logging
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -51,13 +52,13 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}\n{trace}" if frames else trace
 
 
-def cuda_is_broken() -> bool:
+def exit_if_cuda_is_broken(error: BaseException) -> None:
     """After some errors, such as a device-side assert, every later CUDA call in the process fails too."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
-        return False
+        return
     try:
         torch.cuda.synchronize()
     except RuntimeError:
-        return True
-    return False
+        log.error("CUDA is unusable after %s", explain(error))
+        os._exit(1)  # An orderly exit would wait for the other threads, and they for the front.

@@ -1,12 +1,12 @@
-"""A worker process, started by the front with the number of its socket."""
+"""A worker process, started by the front with the numbers of its sockets."""
 
 import ctypes
 import gc
-import logging
 import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from functools import partial
 
 from jitney.formats import detect
@@ -15,28 +15,22 @@ from jitney.telemetry import logs
 from jitney.workers import failures
 from jitney.workers.channel import Channel
 from jitney.workers.messages import CannotLoad, Loaded
-from jitney.workers.pipeline import BrokenDevice, Pipeline
-
-log = logging.getLogger("jitney.workers")
+from jitney.workers.pipeline import Pipeline
 
 _PR_SET_PDEATHSIG = 1
 
 
-def main(descriptor: int) -> None:
+def main(descriptors: list[int]) -> None:
     logs.configure()
     _live_as_long_as_the_front()
-    os.set_inheritable(descriptor, False)
-    channel = Channel(socket.socket(fileno=descriptor))
-    try:
-        _serve(channel, channel.receive())
-    except (EOFError, ConnectionError):
-        pass
-    except BrokenDevice as error:
-        log.error("CUDA is unusable after %s", error)
-        os._exit(1)  # An orderly exit would wait for the helper threads, and they for the front.
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    channel, grants = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    with suppress(EOFError, ConnectionError):
+        _serve(channel, grants, channel.receive())
 
 
-def _serve(channel: Channel, placement: Placement) -> None:
+def _serve(channel: Channel, grants: Channel, placement: Placement) -> None:
     select_device = partial(_select_device, placement.device)
     try:
         select_device()
@@ -52,7 +46,7 @@ def _serve(channel: Channel, placement: Placement) -> None:
     # A full collection would walk every object that torch and transformers made, with requests waiting.
     gc.freeze()
     channel.send(Loaded(predictor.signature))
-    Pipeline(channel, predictor, select_device).run()
+    Pipeline(channel, grants, predictor, select_device).run()
 
 
 def _select_device(device: str) -> None:
@@ -71,4 +65,4 @@ def _live_as_long_as_the_front() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main([int(argument) for argument in sys.argv[1:]])

@@ -3,19 +3,25 @@
 The front sends a `Placement`, and the worker answers `Loaded` or `CannotLoad`. From then on the front sends one
 `Batch` each time the worker has said that it is free, and the worker sends `Report`s. Times are `time.monotonic()`,
 which the processes of one machine share.
+
+`Grant`s have a socket of their own, since they must get through while the model runs.
 """
 
 from collections.abc import Sequence
 from typing import Any, Final, Literal, NamedTuple
 
 from jitney.errors import ServingError
-from jitney.formats.interface import Signature
+from jitney.formats.signature import Signature
 
 PART: Final = 0
 END: Final = 1
 ERROR: Final = 2
 Event = tuple[int, Literal[0, 1, 2], Any]
 """`(request, PART, answer)`, `(request, END, None)` or `(request, ERROR, ServingError)`."""
+Job = tuple[int, Any, float]
+"""A request's id, payload and deadline."""
+STREAM_WINDOW: Final = 16
+"""How many parts a stream may send before its first `Grant`."""
 
 
 class Loaded(NamedTuple):
@@ -27,10 +33,17 @@ class CannotLoad(NamedTuple):
 
 
 class Batch(NamedTuple):
-    jobs: list[tuple[int, Any, float]]
-    """Each request's id, payload and deadline."""
+    jobs: list[Job]
     ask_after_s: float | None
     """How far into this call to ask for the next batch, so as to prepare it meanwhile. None: once it is answered."""
+    streams: bool = False
+    """Whether each job is a stream to start. Such a batch has no `Call`."""
+
+
+class Grant(NamedTuple):
+    request: int
+    parts: int | None
+    """How many more the stream may send. None stops it."""
 
 
 class Call(NamedTuple):

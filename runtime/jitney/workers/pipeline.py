@@ -16,7 +16,8 @@ from jitney.errors import ServingError
 from jitney.formats.interface import Predictor
 from jitney.workers import failures
 from jitney.workers.channel import Channel
-from jitney.workers.messages import END, ERROR, PART, Batch, Call, Event, Report
+from jitney.workers.messages import END, ERROR, PART, Batch, Call, Event, Job, Report
+from jitney.workers.streams import Streams
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class _Work:
     """A batch on its way through the steps. `jobs` and `items` hold only the requests that are still in it."""
 
     ask_after_s: float | None
-    jobs: list[tuple[int, Any, float]] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
     items: list[Any] = field(default_factory=list)
     collated: Any = _NOT_COLLATED
     results: Sequence[Any] = ()
@@ -40,14 +41,13 @@ class _Work:
     model_s: float = 0.0
 
 
-class BrokenDevice(Exception):
-    """This process can no longer run the model."""
-
-
 class Pipeline:
-    def __init__(self, channel: Channel, predictor: Predictor, enter_thread: Callable[[], None]) -> None:
+    def __init__(
+        self, channel: Channel, grants: Channel, predictor: Predictor, enter_thread: Callable[[], None]
+    ) -> None:
         self._channel = channel
         self._predictor = predictor
+        self._streams = Streams(channel, grants, predictor, enter_thread)
         self._helpers = ThreadPoolExecutor(2, "jitney", initializer=enter_thread)
 
     def run(self) -> NoReturn:
@@ -80,7 +80,10 @@ class Pipeline:
         return self._receive()
 
     def _receive(self) -> _Work:
-        batch: Batch = self._channel.receive()
+        batch: Batch
+        while (batch := self._channel.receive()).streams:
+            self._streams.start(batch.jobs)
+            self._channel.send(Report((), None, free=True))
         received = monotonic()
         work = _Work(batch.ask_after_s)
         for job in batch.jobs:
@@ -118,8 +121,7 @@ class Pipeline:
         work.model_s = monotonic() - now
 
     def _fail(self, work: _Work, error: BaseException) -> None:
-        if failures.cuda_is_broken():
-            raise BrokenDevice(failures.explain(error))
+        failures.exit_if_cuda_is_broken(error)
         if len(work.jobs) == 1:
             work.failure = failures.logged(error)
         else:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from jitney.errors import StartupError
-from jitney.formats.interface import Placement, Signature
+from jitney.formats.interface import Placement
+from jitney.formats.signature import Signature
 from jitney.workers.process import Worker
 
 log = logging.getLogger(__name__)

@@ -8,19 +8,21 @@ from contextlib import suppress
 from typing import Self
 
 from jitney.errors import StartupError
-from jitney.formats.interface import Placement, Signature
+from jitney.formats.interface import Placement
+from jitney.formats.signature import Signature
 from jitney.workers import cpus
 from jitney.workers.channel import Channel, socket_pair
-from jitney.workers.messages import Batch, CannotLoad, Loaded, Report
+from jitney.workers.messages import Batch, CannotLoad, Grant, Loaded, Report
 
 _EXIT_GRACE_S = 3.0
 
 
 class Worker:
-    def __init__(self, process: asyncio.subprocess.Process, channel: Channel) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, channel: Channel, grants: Channel) -> None:
         self.on_report: Callable[[Report], None]
         self._process = process
         self._channel = channel
+        self._grants = grants
         self._loop = asyncio.get_running_loop()
         self._load_outcome: asyncio.Future[Loaded | CannotLoad | None] = self._loop.create_future()
         self._killed_because: str | None = None
@@ -28,19 +30,20 @@ class Worker:
 
     @classmethod
     async def spawn(cls, placement: Placement) -> Self:
-        ours, theirs = socket_pair()
-        no_gpus = {"CUDA_VISIBLE_DEVICES": ""} if placement.hides_gpus else {}
-        with theirs:
+        (ours, theirs), (our_grants, their_grants) = socket_pair(), socket_pair()
+        with theirs, their_grants:
+            descriptors = [theirs.fileno(), their_grants.fileno()]
             process = await asyncio.create_subprocess_exec(
-                *(placement.python, "-P", "-u", "-m", "jitney.workers.main", str(theirs.fileno())),
-                pass_fds=[theirs.fileno()],
-                env=cpus.environment(placement.threads) | os.environ | no_gpus,
+                *(placement.python, "-P", "-u", "-m", "jitney.workers.main", *map(str, descriptors)),
+                pass_fds=descriptors,
+                env=_environment(placement),
                 start_new_session=True,  # Ctrl-C is for the front, and one signal to the group ends all of this.
             )
         channel = Channel(ours)
         with suppress(ConnectionError):
             channel.send(placement)
-        return cls(process, channel)
+        our_grants.setblocking(False)
+        return cls(process, channel, Channel(our_grants))
 
     @property
     def pid(self) -> int:
@@ -58,6 +61,14 @@ class Worker:
     def send(self, batch: Batch) -> None:
         with suppress(ConnectionError):  # It has just died, which `exited` is about to say.
             self._channel.send(batch)
+
+    def grant(self, grant: Grant) -> None:
+        try:
+            self._grants.send(grant)
+        except BlockingIOError:
+            self.kill(because="was stopped, since it no longer read its messages")
+        except OSError:
+            pass  # It has died.
 
     def kill(self, because: str | None = None) -> None:
         self._killed_because = self._killed_because or because
@@ -103,3 +114,9 @@ class Worker:
         if self._channel.socket.fileno() >= 0:
             self._loop.remove_reader(self._channel.socket)
             self._channel.socket.close()
+            self._grants.socket.close()
+
+
+def _environment(placement: Placement) -> dict[str, str]:
+    defaults = cpus.environment(placement.threads) | {"ORT_DISABLE_TELEMETRY": "1"}
+    return defaults | os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if placement.hides_gpus else {})

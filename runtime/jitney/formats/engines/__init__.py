@@ -1,9 +1,13 @@
 """What runs a network: arrays in, arrays out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
+
+from jitney.errors import StartupError
 
 
 class Engine(Protocol):
@@ -15,3 +19,18 @@ class Engine(Protocol):
 
     def freeze(self) -> None:
         """Warm-up is over: from here on no request may wait for a compiler."""
+
+
+def joined(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+@contextmanager
+def onnx_extra() -> Iterator[None]:
+    """Around the imports that a plain install cannot satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise StartupError(
+            f"ONNX Runtime needs {error.name}, from the onnx extra: pip install onnx onnxruntime onnxscript"
+        ) from None

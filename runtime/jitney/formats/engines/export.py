@@ -18,7 +18,7 @@ import torch
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_line
 from jitney.formats.engines.onnx import OnnxEngine
 from jitney.formats.interface import Placement
 
@@ -29,7 +29,7 @@ _GRAPH = "model.onnx"
 
 
 def exported(network: Callable[[], torch.nn.Module], samples: Sequence[Sample], placement: Placement) -> Path:
-    """The graph's file. The first sample is traced, with both of its axes free, and the others check the result."""
+    """The graph's file. The first sample is traced, with those axes free in which the others differ from it."""
     precision = placement.spec.runtime.precision
     if precision in ("bf16", "fp16") or (precision == "int8" and placement.device != "cpu"):
         raise StartupError(
@@ -67,7 +67,8 @@ def _fingerprint(placement: Placement) -> str:
 
 def _export(network: torch.nn.Module, samples: Sequence[Sample], graph: Path, placement: Placement) -> None:
     traced, *checks = samples
-    axes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    lengths = zip(*(sample[0].shape for sample in samples), strict=True)
+    axes = {axis: torch.export.Dim.DYNAMIC for axis, seen in enumerate(lengths) if len(set(seen)) > 1}
     logging.disable(logging.WARNING)  # The exporter's remarks are for those who work on it.
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -81,7 +82,7 @@ def _export(network: torch.nn.Module, samples: Sequence[Sample], graph: Path, pl
     except OSError:
         raise
     except Exception as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         raise StartupError(f"the model cannot be exported to ONNX ({cause}); use engine: torch.") from None
     finally:
         logging.disable(logging.NOTSET)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, bad_input
+from jitney.formats.engines import joined
 from jitney.formats.interface import Placement
 
 _CUDA = "CUDAExecutionProvider"
@@ -31,14 +33,20 @@ class OnnxEngine:
                 f"ONNX Runtime cannot use {placement.device}; install onnxruntime-gpu in place of onnxruntime, "
                 "or use engine: torch."
             )
-        self._input_names = [argument.name for argument in self._session.get_inputs()]
+        self.inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()
+        self._input_names = [argument.name for argument in self.inputs]
 
     def stage(self, inputs: Sequence[Sequence[NDArray[Any]]]) -> Any:
-        return {name: np.concatenate(pieces) for name, pieces in zip(self._input_names, inputs, strict=True)}
+        return dict(zip(self._input_names, map(joined, inputs), strict=True))
 
     def run(self, staged: Any) -> Any:
-        outputs = self._session.run(None, staged)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        try:
+            outputs = self._session.run(None, staged)
+        except InvalidArgument as error:
+            raise bad_input(f"the model cannot take these values ({error})") from None
+        # A classifier from scikit-learn gives a list, with a dict of scores for each row.
+        arrays = [np.fromiter(output, object) if isinstance(output, list) else output for output in outputs]
+        return arrays[0] if len(arrays) == 1 else {spec.name: a for spec, a in zip(self.outputs, arrays, strict=True)}
 
     def freeze(self) -> None:
         """Nothing is compiled after the session is made."""

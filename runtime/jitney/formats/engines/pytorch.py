@@ -46,7 +46,7 @@ def _at_precision(module: torch.nn.Module, precision: str, device: torch.device)
     if device.type != "cpu":
         raise StartupError("runtime.precision: int8 runs only on a CPU; on a GPU use bf16 or fp16.")
     if not any(isinstance(part, torch.nn.Linear) for part in module.modules()):
-        raise StartupError("runtime.precision: int8 applies to Linear layers, and the model has none; remove it.")
+        raise StartupError("runtime.precision: int8 replaces torch.nn.Linear layers, and finds none; remove it.")
     with warnings.catch_warnings(action="ignore"):  # torch advises a move to torchao, which the user cannot act on.
         # Only a module's children are replaced, and the model may itself be the one Linear layer.
         parent = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(module.float()), {torch.nn.Linear})

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from jitney.formats.engines import joined
+
 Pieces = Sequence[NDArray[Any]]
 
 
@@ -17,8 +19,7 @@ class Transfer:
         self._device = device
 
     def send(self, inputs: Sequence[Pieces]) -> Any:
-        joined = (pieces[0] if len(pieces) == 1 else np.concatenate(pieces) for pieces in inputs)
-        return [torch.from_numpy(array).to(self._device) for array in joined]
+        return [torch.from_numpy(joined(pieces)).to(self._device) for pieces in inputs]
 
     def claim(self, sent: Any) -> list[torch.Tensor]:
         """What `send` sent, safe to use in the kernels that are launched from now on."""
@@ -57,6 +58,8 @@ class CudaTransfer(Transfer):
         return [tensor.numpy() for tensor in pinned]
 
     def _pin(self, pieces: Pieces) -> torch.Tensor:
+        if len(pieces) == 1:
+            return _pinned(pieces[0].shape, torch.from_numpy(pieces[0]).dtype).copy_(torch.from_numpy(pieces[0]))
         shape = (sum(map(len, pieces)), *pieces[0].shape[1:])
         buffer = _pinned(shape, torch.from_numpy(pieces[0]).dtype)
         np.concatenate(pieces, out=buffer.numpy())

@@ -1,1 +1,1 @@
-"""Hugging Face text models."""
+"""Hugging Face models of text and images."""

@@ -1,24 +1,27 @@
 """A text model, as a `Predictor`."""
 
-from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from jitney.errors import StartupError
-from jitney.formats.engines import Engine
 from jitney.formats.engines.buckets import bucket, buckets
+from jitney.formats.huggingface.folder import Folder
+from jitney.formats.huggingface.network import engine_for
 from jitney.formats.huggingface.passes import plan_passes
-from jitney.formats.huggingface.task import Task
-from jitney.formats.huggingface.tokens import Encoding, Tokens
-from jitney.formats.interface import Placement, Predictor, Text
+from jitney.formats.huggingface.tasks import TextTask, Values
+from jitney.formats.huggingface.tokens import Encoding
+from jitney.formats.interface import Placement, Predictor
+from jitney.formats.signature import Record
 
-Payload = tuple[Sequence[Text], Mapping[str, Any]]
-Batch = tuple[list[int], list[tuple[list[int], Any]]]
-"""The rows of each request; and for each pass, which rows it holds and its staged inputs."""
+Payload = tuple[Sequence[Record], Values]
+Item = list[Sequence[Encoding]]
+"""The encodings of each of a request's records."""
+Batch = tuple[list[Item], list[tuple[list[int], Any]]]
+"""The items; and for each pass, which of all their encodings it holds, and its staged inputs."""
+Result = tuple[Item, list[list[NDArray[Any]]]]
+"""An item, and the network's output for each of its encodings."""
 
 # The most padded tokens in one pass. It bounds memory, and neither kind of device gains from more.
 _CPU_TOKEN_BUDGET = 2048
@@ -26,43 +29,42 @@ _GPU_TOKEN_BUDGET = 32_768
 
 
 class TextModel(Predictor):
-    def __init__(self, task: Task, tokens: Tokens, engine: Engine, placement: Placement) -> None:
-        spec = placement.spec
-        try:
-            self.signature = task.signature.with_parameters(spec.model.parameters)
-        except ValueError as error:
-            raise StartupError(f"model.parameters: {error}.") from None
-        self._task, self._tokens, self._engine = task, tokens, engine
+    def __init__(self, task: TextTask, folder: Folder, placement: Placement) -> None:
+        spec, tokens = placement.spec, task.tokens
+        self.signature = task.signature(spec.model.parameters)
+        self._task, self._tokens = task, tokens
+        samples = [tokens.sample(2, 12), tokens.sample(3, 7), tokens.sample(1, 20)]
+        self._engine = engine_for(task, tokens.input_names, samples, folder, placement)
         budget = _CPU_TOKEN_BUDGET if placement.device == "cpu" else _GPU_TOKEN_BUDGET
         self._token_budget = budget if tokens.can_pad else 1
+        self._most_rows = spec.batching.max_batch_size
         self._pass_cost_tokens = 0.0
         fixed_shapes = spec.runtime.compile and tokens.can_pad
         self._padded_rows = buckets(1, spec.batching.max_batch_size) if fixed_shapes else ()
         self._padded_lengths = buckets(16, tokens.limit) if fixed_shapes else ()
 
-    def prepare(self, payload: Payload) -> list[Encoding]:
-        texts, parameters = payload
-        parts = ([text] if isinstance(text, str) else text for text in texts)
-        truncate = parameters["truncate"]
-        return [self._tokens.encode([self._task.rewrite(text) for text in pair], truncate=truncate) for pair in parts]
+    def prepare(self, payload: Payload) -> Item:
+        records, values = payload
+        return [self._task.encode(record, values) for record in records]
 
-    def collate(self, items: list[list[Encoding]]) -> Batch:
-        encodings = [encoding for item in items for encoding in item]
-        lengths = [bucket(len(encoding[0]), self._padded_lengths) for encoding in encodings]
+    def collate(self, items: list[Item]) -> Batch:
+        encodings = [encoding for item in items for windows in item for encoding in windows]
+        lengths = [bucket(encoding.length, self._padded_lengths) for encoding in encodings]
         passes = []
-        for rows in plan_passes(lengths, self._pass_cost_tokens, self._token_budget):
+        for rows in plan_passes(lengths, self._pass_cost_tokens, self._token_budget, self._most_rows):
             filled = rows + rows[-1:] * (bucket(len(rows), self._padded_rows) - len(rows))
             passes.append((rows, self._stage(self._tokens.pad([encodings[row] for row in filled], lengths[rows[-1]]))))
-        return [len(item) for item in items], passes
+        return items, passes
 
-    def predict(self, batch: Batch) -> Sequence[NDArray[Any]]:
-        counts, passes = batch
-        outputs = np.concatenate([self._engine.run(staged)[: len(rows)] for rows, staged in passes])
-        outputs = outputs[np.argsort([row for rows, _ in passes for row in rows])]
-        return [outputs[start:stop] for start, stop in pairwise(accumulate(counts, initial=0))]
+    def predict(self, batch: Batch) -> Sequence[Result]:
+        items, passes = batch
+        by_row = {row: out for rows, staged in passes for row, out in zip(rows, self._engine.run(staged), strict=False)}
+        outputs = (by_row[row] for row in range(len(by_row)))
+        return [(item, [[self._unpadded(next(outputs), one) for one in windows] for windows in item]) for item in items]
 
-    def finish(self, result: NDArray[Any], payload: Payload) -> Any:
-        return self._task.results(result, payload[1])
+    def finish(self, result: Result, payload: Payload) -> list[Record]:
+        records, values = payload
+        return [self._task.result(*parts, values) for parts in zip(records, *result, strict=True)]
 
     def warm_up(self) -> None:
         for length in self._padded_lengths:
@@ -90,3 +92,6 @@ class TextModel(Predictor):
 
     def _stage(self, arrays: Sequence[NDArray[Any]]) -> Any:
         return self._engine.stage([[array] for array in arrays])
+
+    def _unpadded(self, output: NDArray[Any], encoding: Encoding) -> NDArray[Any]:
+        return output[self._tokens.place(encoding)] if self._task.reads_offsets else output

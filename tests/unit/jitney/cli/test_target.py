@@ -13,7 +13,7 @@ MODEL = HEAD + "spec:\n  model:\n    uri: café.py\n"
 def load(tmp_path):
     def load(text, encoding="utf-8"):
         (tmp_path / "model.yaml").write_bytes(text.encode(encoding))
-        return read(str(tmp_path / "model.yaml"), in_cluster=False).resource
+        return read([str(tmp_path / "model.yaml")], in_cluster=False)[0].resource
 
     return load
 
@@ -41,7 +41,7 @@ def test_values_mean_what_they_mean_to_kubectl(load):
         (MODEL + "\tname: x", "utf-8", "line 7: not valid YAML"),
         (MODEL, "latin-1", "save it as UTF-8"),
         ("", "utf-8", "holds no InferenceModel"),
-        (f"{MODEL}---\n{MODEL}", "utf-8", "holds 2 models"),
+        (MODEL.replace("kind: InferenceModel", "kind: InferenceModle"), "utf-8", "kind: should be 'InferenceModel'"),
         (HEAD + "spec: {model: {}}", "utf-8", "spec.model.uri: is required"),
     ],
 )
@@ -55,9 +55,16 @@ def test_a_bad_file_is_named_with_its_fault(load, text, encoding, message):
     [
         ("hf://org/Mini_LM-v2.1@refs/pr/1", "Mini_LM-v2.1", "mini-lm-v2-1"),
         ("models/3d net.py", "3d-net", "model-3d-net"),
+        ("https://example.com/a/net%202.onnx?signature=secret", "net-2", "net-2"),
+        ("s3://bucket/bert-v1.1.tar.gz", "bert-v1.1", "bert-v1-1"),
         ("模型.py", "model", "model"),
     ],
 )
 def test_without_yaml_a_model_is_named_after_its_source(argument, route, label):
-    resource = read(argument, in_cluster=False).resource
+    resource = read([argument], in_cluster=False)[0].resource
     assert (resource.route_name, resource.metadata.name) == (route, label)
+
+
+def test_two_models_of_one_name_are_refused(load):
+    with pytest.raises(StartupError, match="2 models are named m"):
+        load(f"{MODEL}---\n{MODEL}")

@@ -2,9 +2,11 @@ import json
 
 import pytest
 import torch
+import transformers
 
 from jitney.errors import StartupError
-from jitney.formats.huggingface.embeddings import Embeddings
+from jitney.formats.huggingface.folder import Folder
+from jitney.formats.huggingface.tasks.embeddings import Embeddings
 
 
 def task(folder, pooling, *more_modules):
@@ -12,7 +14,9 @@ def task(folder, pooling, *more_modules):
     (folder / "modules.json").write_text(json.dumps(modules))
     (folder / "Pooling").mkdir(exist_ok=True)
     (folder / "Pooling/config.json").write_text(json.dumps(pooling))
-    return Embeddings(folder)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "word"]
+    transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
+    return Embeddings(transformers.BertConfig(hidden_size=2), Folder(folder))
 
 
 @pytest.mark.parametrize(
@@ -27,7 +31,7 @@ def task(folder, pooling, *more_modules):
 )
 def test_pooling_leaves_out_padding_on_either_side(tmp_path, pooling, expected):
     tokens = torch.tensor([[[1.0, -2], [3, -4], [9, 9]], [[9, 9], [1, -2], [3, -4]]])
-    pooled = task(tmp_path, pooling).head(tokens, torch.tensor([[1, 1, 0], [0, 1, 1]]))
+    pooled = task(tmp_path, pooling).head([tokens], {"attention_mask": torch.tensor([[1, 1, 0], [0, 1, 1]])})
     assert pooled.tolist() == [pytest.approx(expected)] * 2
 
 

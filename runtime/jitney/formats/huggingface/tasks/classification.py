@@ -1,0 +1,95 @@
+"""Tasks whose network gives one score for each label."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitney.errors import StartupError
+from jitney.formats.huggingface.folder import Folder
+from jitney.formats.huggingface.tasks import Task, TextTask, Values
+from jitney.formats.huggingface.tokens import Encoding
+from jitney.formats.parameters import Parameter
+from jitney.formats.signature import Record, TensorSpec
+
+
+def softmax(logits: NDArray[Any]) -> NDArray[Any]:
+    powers = np.exp(logits - logits.max())
+    return np.asarray(powers / powers.sum())
+
+
+def _sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
+_FUNCTIONS = {"softmax": softmax, "sigmoid": _sigmoid, "none": np.asarray}
+
+
+class _Labels:
+    outputs: tuple[TensorSpec, ...] = (
+        TensorSpec("label", "object", (-1, -1)),
+        TensorSpec("score", "float32", (-1, -1)),
+    )
+
+    def __init__(self, config: Any, top_k: int) -> None:
+        self._names = [config.id2label[index] for index in range(config.num_labels)]
+        independent = config.problem_type == "multi_label_classification" or config.num_labels == 1
+        function = "none" if config.problem_type == "regression" else "sigmoid" if independent else "softmax"
+        self.parameters = {"top_k": Parameter(top_k), "function_to_apply": Parameter(function, tuple(_FUNCTIONS))}
+
+    def best_first(self, logits: NDArray[Any], values: Values) -> Record:
+        best = np.argsort(-logits, kind="stable")[: values["top_k"]]
+        scores = _FUNCTIONS[values["function_to_apply"]](logits)  # type: ignore[operator]
+        return {"label": [self._names[index] for index in best], "score": scores[best].tolist()}
+
+
+class TextClassification(TextTask):
+    name = "text-classification"
+    auto_class = "AutoModelForSequenceClassification"
+    optional_inputs = ("text_pair",)
+    outputs = _Labels.outputs
+
+    def __init__(self, config: Any, folder: Folder) -> None:
+        super().__init__(config, folder)
+        self._labels = _Labels(config, top_k=config.num_labels)
+        self.parameters = {**self._labels.parameters, "truncate": Parameter(False)}
+
+    def result(
+        self, record: Record, encodings: Sequence[Encoding], outputs: Sequence[NDArray[Any]], values: Values
+    ) -> Record:
+        return self._labels.best_first(outputs[0], values)
+
+
+class ImageClassification(Task):
+    name = "image-classification"
+    auto_class = "AutoModelForImageClassification"
+    inputs = ("image",)
+    outputs = _Labels.outputs
+
+    def __init__(self, config: Any) -> None:
+        self.labels = _Labels(config, top_k=5)
+        self.parameters = self.labels.parameters
+
+
+class Ranking(TextTask):
+    """A cross-encoder, which scores how well a text answers a query."""
+
+    name = "text-ranking"
+    auto_class = "AutoModelForSequenceClassification"
+    inputs = ("query", "text")
+    outputs = (TensorSpec("score", "float32", (-1,)),)
+
+    def __init__(self, config: Any, folder: Folder) -> None:
+        if config.num_labels != 1:
+            raise StartupError(
+                f"text-ranking needs one score, and the model gives {config.num_labels}; check the task."
+            )
+        super().__init__(config, folder)
+        self.parameters = dict.fromkeys(("raw_scores", "return_text", "truncate"), Parameter(False))
+
+    def result(
+        self, record: Record, encodings: Sequence[Encoding], outputs: Sequence[NDArray[Any]], values: Values
+    ) -> Record:
+        score = {"score": (outputs[0] if values["raw_scores"] else _sigmoid(outputs[0])).item()}
+        return {**score, "text": record["text"]} if values["return_text"] else score

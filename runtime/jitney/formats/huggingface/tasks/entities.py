@@ -1,0 +1,47 @@
+"""Token classification, such as finding names."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from jitney.formats.huggingface.folder import Folder
+from jitney.formats.huggingface.tasks import TextTask, Values
+from jitney.formats.huggingface.tokens import Encoding
+from jitney.formats.parameters import Parameter
+from jitney.formats.signature import Record, TensorSpec
+
+
+class TokenClassification(TextTask):
+    name = "token-classification"
+    auto_class = "AutoModelForTokenClassification"
+    outputs = (TensorSpec("entities", "object", (-1,)),)
+    reads_offsets = True
+
+    def __init__(self, config: Any, folder: Folder) -> None:
+        super().__init__(config, folder)
+        self.parameters = {
+            "aggregation_strategy": Parameter("simple", ("none", "simple", "first", "average", "max")),
+            "ignore_labels": Parameter(["O"]),
+            "truncate": Parameter(False),
+        }
+        # The pipeline's own last step groups tokens into entities. It needs only these two, and no weights.
+        self._grouper = object.__new__(transformers.TokenClassificationPipeline)
+        self._grouper.tokenizer, self._grouper.model = self.tokens.tokenizer, SimpleNamespace(config=config)
+
+    def result(
+        self, record: Record, encodings: Sequence[Encoding], outputs: Sequence[NDArray[Any]], values: Values
+    ) -> Record:
+        (encoding,) = encodings
+        scored = {
+            "sentence": record["text"],
+            "logits": [torch.from_numpy(outputs[0])],
+            "input_ids": [encoding.inputs[0]],
+            "offset_mapping": [encoding.offsets],
+            "special_tokens_mask": [torch.tensor([text is None for text in encoding.texts])],
+        }
+        entities = self._grouper.postprocess([scored], values["aggregation_strategy"], values["ignore_labels"])
+        return {"entities": [{**entity, "score": float(entity["score"])} for entity in entities]}

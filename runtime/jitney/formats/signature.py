@@ -1,0 +1,60 @@
+"""What the front is told about a model: which of three kinds of payload it takes, and the names in them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jitney.formats.parameters import Parameter
+
+
+class TensorSpec(NamedTuple):
+    name: str
+    dtype: str
+    """NumPy's name for it. Text and bytes are `object`."""
+    shape: tuple[int, ...] | None = None
+    """With -1 for an axis of any length. None if not even the number of axes is known."""
+    integer_dtype: str | None = None
+    """For an input whose type the model does not state: what integers become, since `dtype` is then for floats."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    platform: str
+    inputs: tuple[TensorSpec, ...] = ()
+    outputs: tuple[TensorSpec, ...] = ()
+    predicts: bool = True
+    streams: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakesItems(Signature):
+    """A request is one opaque item.
+
+    Its payload is a `Body`, answered with a `Reply`, or a dict of tensors, answered with another; and with either, a
+    `Caller` if the model reads one.
+    """
+
+    reads_caller: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakesTensors(Signature):
+    """A payload has one array for each input. Its answer is an array, or a tuple or dict of arrays."""
+
+    declared: bool
+    """Whether the inputs' names and shapes are the model's own word, and not a guess from an example."""
+    has_rows: bool = True
+    """Whether the first axis counts independent rows. If not, a request is neither joined nor split."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakesRecords(Signature):
+    """A payload is a list of `Record` and the request's parameters. Its answer has a `Record` of outputs for each."""
+
+    task: str
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    optional_inputs: tuple[str, ...] = ()
+
+
+Record = dict[str, Any]
+"""One row, by the names of the inputs or the outputs."""

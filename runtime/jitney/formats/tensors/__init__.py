@@ -1,0 +1,1 @@
+"""Models that take tensors and return tensors."""

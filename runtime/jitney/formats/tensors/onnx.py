@@ -1,0 +1,46 @@
+"""Load an ONNX file."""
+
+from typing import Any
+
+from jitney.errors import StartupError, first_line
+from jitney.formats.detect import only_file
+from jitney.formats.engines import onnx_extra
+from jitney.formats.interface import Placement, Predictor
+from jitney.formats.settings import refuse_settings
+from jitney.formats.signature import TakesTensors, TensorSpec
+from jitney.formats.tensors.declared import declared_model
+
+_DTYPES = {"float": "float32", "double": "float64", "string": "object", "bool": "bool", "float16": "float16"} | {
+    name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
+}
+
+
+def load(placement: Placement) -> Predictor:
+    refuse_settings(placement.spec, "an ONNX file", engine="onnxruntime")
+    file = only_file(placement.path, "onnx")
+    with onnx_extra():
+        from jitney.formats.engines.onnx import OnnxEngine
+    try:
+        engine = OnnxEngine(file, placement)
+    except StartupError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise StartupError(
+            f"ONNX Runtime cannot load {file} ({first_line(error)}). Check that the file is whole; if it has external "
+            "data, name the folder that holds both in model.uri."
+        ) from None
+    inputs, outputs = tuple(map(_spec, engine.inputs)), tuple(map(_output_spec, engine.outputs))
+    return declared_model(engine, TakesTensors(platform="onnx", inputs=inputs, outputs=outputs, declared=True))
+
+
+def _spec(argument: Any) -> TensorSpec:
+    dtype = _DTYPES.get(argument.type.removeprefix("tensor(").removesuffix(")"))
+    if dtype is None:
+        raise StartupError(f"{argument.name} is a {argument.type}, which NumPy cannot hold; export it as a tensor.")
+    # ONNX Runtime reports a scalar and an unknown rank alike.
+    shape = tuple(axis if isinstance(axis, int) else -1 for axis in argument.shape) or None
+    return TensorSpec(argument.name, dtype, shape)
+
+
+def _output_spec(argument: Any) -> TensorSpec:
+    return TensorSpec(argument.name, "object", (-1,)) if argument.type.startswith("seq(") else _spec(argument)

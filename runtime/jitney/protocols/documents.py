@@ -1,0 +1,26 @@
+"""Read the JSON of a protocol that prescribes it, whatever Content-Type it came with."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from jitney.bodies.decode import decode
+from jitney.errors import bad_input
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def read_object(body: memoryview) -> dict[str, Any]:
+    value = decode(("application/json", body))
+    if not isinstance(value, dict):
+        raise bad_input(f"the body is a JSON {type(value).__name__}; send an object, as /openapi.json describes")
+    return value
+
+
+def read_document(kind: type[Document], body: memoryview) -> Document:
+    try:
+        return kind.model_validate(read_object(body))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise bad_input(f"{place}: {problem['msg']}; /openapi.json describes the request") from None

@@ -1,0 +1,37 @@
+"""gRPC's standard health service. A model's name asks about that model, and no name about all."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+
+from jitney.protocols.catalog import Catalog
+from jitney.protocols.open_inference.protobuf import SERVICE
+
+_WATCH_EVERY_S = 0.25
+
+
+class Health:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    async def Check(self, request: Any, context: Any) -> Any:
+        if (status := self._status(request.service)) == HealthCheckResponse.SERVICE_UNKNOWN:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no such service; name a model, or nothing")
+        return HealthCheckResponse(status=status)
+
+    async def Watch(self, request: Any, context: Any) -> AsyncIterator[Any]:
+        told = None
+        while True:
+            if (status := self._status(request.service)) != told:
+                told = status
+                yield HealthCheckResponse(status=status)
+            await asyncio.sleep(_WATCH_EVERY_S)
+
+    def _status(self, name: str) -> Any:
+        ready = [service.ready for service in self._catalog if name in ("", SERVICE.full_name, service.name)]
+        if not ready:
+            return HealthCheckResponse.SERVICE_UNKNOWN
+        return HealthCheckResponse.SERVING if all(ready) else HealthCheckResponse.NOT_SERVING

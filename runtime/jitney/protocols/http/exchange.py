@@ -1,0 +1,124 @@
+"""What every route that calls a model shares: the body, the caller's hanging up, errors, and the count."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from http import HTTPStatus
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from jitney.bodies.encode import Headers, Reply
+from jitney.errors import ServingError
+from jitney.protocols.call import CLIENT_CLOSED_REQUEST, NEVER_QUEUED, Call
+from jitney.protocols.catalog import Catalog
+from jitney.protocols.http.body import read_body
+from jitney.protocols.http.errors import error_reply
+from jitney.scheduling.service import Service
+
+EVENTS: Headers = ((b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache"))
+
+
+class Exchange:
+    def __init__(self, request: Request, send: Send, catalog: Catalog) -> None:
+        self.request = request
+        self.catalog = catalog
+        self.headers: dict[bytes, bytes] = dict(request.scope["headers"])
+        self._send = send
+        self._call: Call | None = None
+        self._status: int = HTTPStatus.INTERNAL_SERVER_ERROR
+        self._body_read = asyncio.Event()
+
+    def service(self) -> Service:
+        """The model that the path names."""
+        return self.catalog.find(self.request.path_params["model"], self.request.path_params.get("version", ""))
+
+    def call(self, service: Service) -> Call:
+        self._call = Call(service)
+        return self._call
+
+    async def body(self) -> memoryview:
+        body = await read_body(self.request)
+        self._body_read.set()
+        return body
+
+    async def reply(self, reply: Reply) -> None:
+        self._status, headers, body = reply
+        response = response_of((self._status, (*headers, *self._timing()), body))
+        await response(self.request.scope, self.request.receive, self._send)
+
+    async def stream(self, parts: AsyncIterator[Reply], *, events: bool) -> None:
+        """The first part brings the status and the headers, so an error before it is an ordinary reply."""
+        part = await anext(parts, None)
+        self._status, headers = part[:2] if part else (HTTPStatus.OK, ())
+        headers = (*(EVENTS if events else headers), *self._timing())
+        await self._send({"type": "http.response.start", "status": self._status, "headers": headers})
+        try:
+            while part:
+                await self._write(_event(part[2]) if events else part[2])
+                part = await anext(parts, None)
+        except ServingError as error:
+            self._status, _, body = error_reply(error, self.request.url.path)
+            if not events:  # Plain chunks have no way to say so but to stop short of their end.
+                return
+            await self._write((b"" if self.request.url.path.startswith("/v2") else b"event: error\n") + _event(body))
+        await self._send({"type": "http.response.body"})
+
+    async def run(self, handler: "Handler") -> None:
+        handling = asyncio.ensure_future(self._handle(handler))
+        hanging_up = asyncio.ensure_future(self._wait_for_disconnect())
+        try:
+            await asyncio.wait((handling, hanging_up), return_when=asyncio.FIRST_COMPLETED)
+            if handling.done():
+                handling.result()
+        finally:
+            hanging_up.cancel()
+            if handling.cancel():
+                self._status = CLIENT_CLOSED_REQUEST
+            if self._call:
+                self._call.close(self._status)
+
+    async def _handle(self, handler: "Handler") -> None:
+        try:
+            await handler(self)
+        except ServingError as error:
+            await self.reply(error_reply(error, self.request.url.path))
+        except ClientDisconnect:
+            self._status = CLIENT_CLOSED_REQUEST
+
+    async def _wait_for_disconnect(self) -> None:
+        await self._body_read.wait()
+        await self.request.receive()  # After the body, the only message is a disconnect.
+
+    async def _write(self, chunk: bytes | memoryview) -> None:
+        await self._send({"type": "http.response.body", "body": bytes(chunk), "more_body": True})
+        await asyncio.sleep(0)  # A fast model and a fast reader must not keep the loop to themselves.
+
+    def _timing(self) -> Headers:
+        return self._call.timing() if self._call else NEVER_QUEUED
+
+
+Handler = Callable[[Exchange], Awaitable[None]]
+
+
+class Endpoint:
+    """A `Handler` as an ASGI app."""
+
+    def __init__(self, handler: Handler, catalog: Catalog) -> None:
+        self._handler = handler
+        self._catalog = catalog
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await Exchange(Request(scope, receive), send, self._catalog).run(self._handler)
+
+
+def response_of(reply: Reply) -> Response:
+    status, headers, body = reply
+    response = Response(body, status)
+    response.raw_headers += headers
+    return response
+
+
+def _event(data: bytes | memoryview) -> bytes:
+    lines = bytes(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+    return b"".join(b"data: %s\n" % line for line in lines) + b"\n"

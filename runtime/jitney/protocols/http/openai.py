@@ -1,0 +1,73 @@
+"""Embeddings, for OpenAI's clients."""
+
+import base64
+import time
+from http import HTTPStatus
+from typing import Annotated, Any, Literal
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from jitney.bodies.encode import JSON, as_json
+from jitney.errors import bad_input
+from jitney.formats.signature import TakesRecords
+from jitney.protocols.catalog import Catalog
+from jitney.protocols.documents import read_document
+from jitney.protocols.http.exchange import Exchange
+from jitney.protocols.rows.records import Records, joined
+from jitney.scheduling.service import Service
+from jitney_spec.uri import Uri
+
+_STARTED = int(time.time())
+
+
+class EmbeddingsRequest(BaseModel):
+    """Other keys are the model's own parameters, such as truncate."""
+
+    model_config = ConfigDict(strict=True, extra="allow")
+
+    model: str
+    input: str | list[Any]
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: Annotated[int, Field(ge=1)] | None = None
+    user: str | None = None
+
+
+async def list_models(exchange: Exchange) -> None:
+    models = [{"id": s.name, "object": "model", "created": _STARTED, "owned_by": "jitney"} for s in exchange.catalog]
+    await exchange.reply((HTTPStatus.OK, JSON, as_json({"object": "list", "data": models})))
+
+
+async def embed(exchange: Exchange) -> None:
+    request = read_document(EmbeddingsRequest, await exchange.body())
+    call = exchange.call(_find(exchange.catalog, request.model))
+    signature = call.admit(exchange.headers)
+    if not (isinstance(signature, TakesRecords) and signature.task == "feature-extraction"):
+        raise bad_input(
+            f"{request.model} is not a Hugging Face embedding model; POST to /predictions/{call.service.name}"
+        )
+    width = (signature.outputs[0].shape or ())[-1]
+    if request.dimensions not in (None, width):
+        raise bad_input(f"the model's embeddings have {width} dimensions; leave dimensions out")
+    texts = [request.input] if isinstance(request.input, str) else request.input
+    if not all(isinstance(text, str) for text in texts):
+        raise bad_input("input must be text; token ids are from another vocabulary, so turn off the client's tokenizer")
+
+    records = joined(await call.answers(Records(signature, texts, request.model_extra or {}, lone=False)))
+    data = [
+        {"object": "embedding", "index": index, "embedding": _encoded(record["embedding"], request.encoding_format)}
+        for index, record in enumerate(records)
+    ]
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(record["tokens"] for record in records))
+    document = {"object": "list", "model": request.model, "data": data, "usage": usage}
+    await exchange.reply((HTTPStatus.OK, JSON, as_json(document)))
+
+
+def _find(catalog: Catalog, name: str) -> Service:
+    """By its own name, or else by its id on the hub."""
+    hub_ids = {Uri.parse(s.uri).name: s.name for s in catalog if s.uri.startswith("hf://")}
+    return catalog.find(name if any(service.name == name for service in catalog) else hub_ids.get(name, name))
+
+
+def _encoded(vector: NDArray[Any], encoding: str | None) -> Any:
+    return base64.b64encode(vector.astype("<f4").tobytes()).decode() if encoding == "base64" else vector

@@ -1,0 +1,65 @@
+"""The protocol's protobuf messages, read and written."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from jitney.bodies.tensors import Tensors
+from jitney.errors import bad_input
+from jitney.protocols.catalog import VERSION
+from jitney.protocols.open_inference import tensors
+from jitney.protocols.open_inference.inference import Inference, check_tensor_parameters
+
+# Our own pool: each client library puts the same names in the default one, and a second copy there is an error.
+POOL = descriptor_pool.DescriptorPool()
+POOL.Add(descriptor_pb2.FileDescriptorSet.FromString((files(__package__) / "inference.binpb").read_bytes()).file[0])
+SERVICE = POOL.FindServiceByName("inference.GRPCInferenceService")
+
+_CONTENTS = {
+    "BOOL": "bool",
+    **dict.fromkeys(("INT8", "INT16", "INT32"), "int"),
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), "uint"),
+    **{datatype: datatype.lower() for datatype in ("INT64", "UINT64", "FP32", "FP64", "BYTES")},
+}
+
+
+def message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"inference.{name}"))
+
+
+def read_request(request: Any) -> Inference:
+    inference = Inference(request.id, _values(request.parameters))
+    raw = request.raw_input_contents
+    if raw and len(raw) != len(request.inputs):
+        raise bad_input(f"there are {len(request.inputs)} inputs and {len(raw)} raw contents; send one for each")
+    for tensor in (*request.inputs, *request.outputs):
+        check_tensor_parameters(tensor.name, _values(tensor.parameters))
+    for index, tensor in enumerate(request.inputs):
+        head = (tensor.name, tensor.datatype, list(tensor.shape))
+        if raw:
+            inference.add_input(tensor.name, tensors.from_raw(*head, raw[index]))
+        else:
+            values = getattr(tensor.contents, f"{_CONTENTS.get(tensor.datatype)}_contents", ())
+            inference.add_input(tensor.name, tensors.from_values(*head, list(values)))
+    inference.outputs = {tensor.name: {} for tensor in request.outputs}
+    return inference
+
+
+def response_fields(request: Any, outputs: Tensors) -> dict[str, Any]:
+    return {
+        "model_name": request.model_name,
+        "model_version": VERSION,
+        "id": request.id,
+        "outputs": [
+            {"name": name, "datatype": tensors.datatype_of(array.dtype.name), "shape": array.shape}
+            for name, array in outputs.items()
+        ],
+        "raw_output_contents": [tensors.to_raw(array) for array in outputs.values()],
+    }
+
+
+def _values(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    choices = {name: parameter.WhichOneof("parameter_choice") for name, parameter in parameters.items()}
+    return {name: getattr(parameters[name], choice) for name, choice in choices.items() if choice}
