@@ -76,6 +76,8 @@ def grpcurl(server, *arguments, data=None):
 
 def check_openapi(server):
     """Every check but one: a request can fit its schema and still not fit the model."""
+    # HTTP wants a header that nobody knows to be ignored, and not refused.
+    (server.folder / "schemathesis.toml").write_text("[generation]\nallow-extra-parameters = false\n")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--no-color"]
     options = ["--exclude-checks=positive_data_acceptance", "--max-examples=15", "--generation-deterministic"]
     run = subprocess.run([*command, *options], cwd=server.folder, capture_output=True, text=True)

@@ -1,9 +1,6 @@
 """Export a torch network to ONNX, once, into a cache."""
 
-import fcntl
-import hashlib
 import logging
-import os
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,6 +18,7 @@ from onnxruntime import quantization
 from jitney.errors import StartupError, first_line
 from jitney.formats.engines.onnx import OnnxEngine
 from jitney.formats.interface import Placement
+from jitney.sources import cache
 
 log = logging.getLogger(__name__)
 
@@ -36,33 +34,24 @@ def exported(network: Callable[[], torch.nn.Module], samples: Sequence[Sample], 
             f"engine: onnxruntime runs fp32, and int8 on a CPU; for {precision} on {placement.device} use engine: "
             "torch, with bf16 or fp16."
         )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jitney", "onnx")
-    folder = cache / _fingerprint(placement)
+
+    def fill(folder: Path) -> None:
+        log.info("Exporting the model to ONNX, which is kept in %s", cache.root())
+        _export(network(), samples, folder / _GRAPH, placement)
+
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with folder.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # The other workers wait for the first.
-            if not folder.exists():
-                log.info("Exporting the model to ONNX, in %s", folder)
-                partial = folder.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                _export(network(), samples, partial / _GRAPH, placement)
-                partial.rename(folder)
+        return cache.make(cache.place("onnx", *_all_that_shapes_the_graph(placement)), fill) / _GRAPH
     except OSError as error:
-        raise StartupError(f"cannot export to {cache} ({error}); set XDG_CACHE_HOME to another folder.") from None
-    return folder / _GRAPH
+        raise StartupError(f"cannot export the model: {cache.trouble(error) or error}") from None
 
 
-def _fingerprint(placement: Placement) -> str:
-    """It changes with anything that could change the graph."""
+def _all_that_shapes_the_graph(placement: Placement) -> tuple[object, ...]:
     files = sorted(file for file in placement.path.rglob("*") if file.is_file())
-    facts = (
+    return (
         [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files],
         (placement.spec.model.task, placement.spec.runtime.precision == "int8"),
         [version(package) for package in ("jitney", "torch", "transformers", "onnxscript")],
     )
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
 def _export(network: torch.nn.Module, samples: Sequence[Sample], graph: Path, placement: Placement) -> None:
