@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -39,7 +40,11 @@ async def operate(settings: Settings) -> None:
                 tasks.create_task(queue.run(reconciler.reconcile, _WORKERS))
 
         watches = await kopf.spawn_tasks(
-            registry=handlers.registry(queue.add), settings=handlers.settings(), clusterwide=True, standalone=True
+            registry=handlers.registry(queue.add),
+            settings=handlers.settings(),
+            clusterwide=True,
+            standalone=True,
+            identity=cast(Any, settings.pod_name),  # kopf would look up the user's name, and our uid has none.
         )
         ours = [asyncio.create_task(job) for job in (server.serve(cluster, gauges, installation), lease.lead(write))]
         # On SIGTERM, or when any of these fails, kopf cancels the rest.
