@@ -1,0 +1,29 @@
+"""A model that does what its parameters say, and reports on its surroundings. With no torch, it starts quickly."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+VERSION = 1
+
+
+class Model:
+    def __init__(self, context):
+        self.parameters = context.parameters
+        if "fail" in self.parameters:
+            raise RuntimeError(self.parameters["fail"])
+        while not Path(self.parameters.get("wait_for", "/")).exists():
+            time.sleep(0.1)
+        self.ballast = b"x" * self.parameters.get("megabytes", 0) * 2**20
+
+    def predict(self, batch):
+        time.sleep(self.parameters.get("call_s", 0))
+        return [self.answer(item) for item in batch]
+
+    def answer(self, item):
+        answer = {"item": item, "pod": socket.gethostname(), "version": VERSION, "parameters": self.parameters}
+        if isinstance(item, dict):
+            files = {name: Path(name).read_text() for name in item["files"] if Path(name).exists()}
+            answer |= {"files": files, "environment": dict(os.environ), "user": os.getuid(), "groups": os.getgroups()}
+        return answer
