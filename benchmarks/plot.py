@@ -29,7 +29,7 @@ def draw(results: Results, file: Path) -> None:
     workloads = [each for each in WORKLOADS.values() if any(sample.workload == each.name for sample in results.rounds)]
     rows = len(workloads) + bool(results.poisson)
     figure = Figure(figsize=(13, 3.3 * rows), layout="constrained")
-    panels = figure.subplots(rows, 2, squeeze=False)
+    panels = figure.subplots(rows, 2, squeeze=False, gridspec_kw={"hspace": 0.08})
     for row, workload in zip(panels, workloads, strict=False):
         samples = [sample for sample in results.rounds if sample.workload == workload.name]
         for panel, column in zip(row, Column, strict=True):
@@ -46,7 +46,7 @@ def draw(results: Results, file: Path) -> None:
 
 
 def caption(entry: Entry) -> str:
-    return (label(entry) if entry.is_jitney else name(entry.server)).replace("`", "")
+    return (label(entry) if entry.is_jitney else name(entry.server)).replace("`", "").replace("engine: ", "")
 
 
 def bars(panel: Any, standings: Sequence[Standing]) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,9 +50,9 @@ class ProcessTree:
         self.signal(signal.SIGCONT)
         self.root.terminate()
 
-    def end(self) -> None:
+    def end(self, deadline: float) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self.root.wait(GRACE_S)
+            self.root.wait(max(0, deadline - time.monotonic()))
         self.signal(signal.SIGKILL)
         with suppress(ProcessLookupError):
             os.killpg(self.root.pid, signal.SIGKILL)  # An orphan that was never seen is still in the group.
@@ -62,8 +63,9 @@ def end_all(trees: Sequence[ProcessTree]) -> None:
     with interrupts_held():  # A second Ctrl-C would leave paused servers behind.
         for tree in trees:
             tree.ask_to_end()
+        deadline = time.monotonic() + GRACE_S
         for tree in trees:
-            tree.end()
+            tree.end(deadline)
 
 
 @contextmanager

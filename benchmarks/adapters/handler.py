@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,14 +12,14 @@ import orjson
 
 Handler = Callable[[list[Any]], list[list[float]]]
 
-DECODERS: dict[str, Callable[[bytes], Any]] = {
+DECODERS: dict[str, Callable[[bytes | bytearray], Any]] = {
     "application/json": orjson.loads,
-    "text/plain": bytes.decode,
+    "text/plain": partial(str, encoding="utf-8"),  # mosec and TorchServe hand over a bytearray.
     "image/jpeg": bytes,
 }
 
 
-def decoder() -> Callable[[bytes], Any]:
+def decoder() -> Callable[[bytes | bytearray], Any]:
     """From a request's body to the item that jitney would give the model."""
     return DECODERS[os.environ["BENCH_MEDIA_TYPE"]]
 

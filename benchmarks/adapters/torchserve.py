@@ -16,4 +16,4 @@ class Handler:
 
     def handle(self, data: list[dict[str, bytearray]], context: Any) -> list[bytes]:
         # Bytes in and out, because TorchServe's own JSON is slower than orjson.
-        return [orjson.dumps(result) for result in self.run([self.decode(bytes(row["body"])) for row in data])]
+        return [orjson.dumps(result) for result in self.run([self.decode(row["body"]) for row in data])]
