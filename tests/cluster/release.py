@@ -31,7 +31,7 @@ class Release:
     def wait_until_running(self):
         self.kubectl("rollout", "status", f"deployment/{OPERATOR}", f"--timeout={PATIENCE_S}s")
         eventually(lambda: len(self.pods) == 2 and self.leader in self.pods)
-        eventually(lambda: self.kubectl("get", "--raw", "/apis/custom.metrics.k8s.io/v1beta2"))
+        eventually(lambda: "custom.metrics.k8s.io/v1beta2" in self.kubectl("api-versions"))
 
     @property
     def pods(self):

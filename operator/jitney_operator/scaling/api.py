@@ -30,7 +30,9 @@ def application(cluster: Cluster, proxy: FrontProxy, load_of: Callable[[Key], Aw
         if user is None:
             return _failure(HTTPStatus.UNAUTHORIZED, "call this API through the Kubernetes API server")
         try:
-            if not await is_allowed(cluster, user, _action(request)):
+            # Discovery is not reviewed: the API server reads it as a user with no rights, and refusing that
+            # would hide the API from every HPA, and keep any namespace from being deleted.
+            if "name" in request.match_info and not await is_allowed(cluster, user, _action(request)):
                 return _failure(HTTPStatus.FORBIDDEN, f"{user['user']} may not get {request.path}")
             return await handler(request)
         except NoLoadError as error:
@@ -59,8 +61,6 @@ def application(cluster: Cluster, proxy: FrontProxy, load_of: Callable[[Key], Aw
 
 
 def _action(request: web.Request) -> Manifest:
-    if "name" not in request.match_info:
-        return {"nonResourceAttributes": {"verb": "get", "path": request.path}}
     what = {"group": METRICS_GROUP, "version": METRICS_VERSION, "resource": _RESOURCE, "subresource": LOAD_METRIC}
     return {"resourceAttributes": {"verb": "get", **what, **request.match_info}}
 

@@ -30,7 +30,7 @@ def cluster():
 
 @pytest.fixture
 def ask(cluster, tmp_path):
-    async def ask(certificate, allowed_name=PROXY_NAME):
+    async def ask(certificate, allowed_name=PROXY_NAME, path=PATH):
         proxy = FrontProxy(PROXY.pem.decode(), [allowed_name], ["X-User"], ["X-Group"], ["X-Extra-"])
         context = ssl.create_default_context(cadata=SERVER.pem.decode())
         if certificate:
@@ -40,7 +40,7 @@ def ask(cluster, tmp_path):
         await server.start_server(ssl=tls_context(SERVER, proxy))
         try:
             options = {"headers": HEADERS, "ssl": context, "server_hostname": "localhost"}
-            async with aiohttp.ClientSession() as session, session.get(server.make_url(PATH), **options) as response:
+            async with aiohttp.ClientSession() as session, session.get(server.make_url(path), **options) as response:
                 return response.status, await response.json()
         finally:
             await server.close()
@@ -59,6 +59,13 @@ def test_the_user_that_the_api_server_names_is_reviewed_for_that_very_model(ask,
 def test_a_user_without_the_right_is_forbidden(ask, cluster):
     cluster.create.return_value = {"status": {"allowed": False}}
     assert ask(PROXY)[0] == 403
+
+
+def test_discovery_needs_no_right_since_the_api_server_reads_it_with_none(ask, cluster):
+    cluster.create.return_value = {"status": {"allowed": False}}
+    discovery = PATH.partition("/namespaces")[0]
+    assert ask(PROXY, PROXY_NAME, discovery)[0] == 200
+    assert ask(None, PROXY_NAME, discovery)[0] == 401
 
 
 def test_headers_count_only_with_the_right_certificate_of_the_right_name(ask, cluster):
