@@ -293,7 +293,10 @@ spec:
                     description: 'The value of the metric to aim for, per replica. Default: 0.7.'
                     type: number
                     maximum: 1000000
-                    minimum: 0.001
+                    minimum: 0
+                    x-kubernetes-validations:
+                    - message: must be at least 0.001
+                      rule: self >= 0.001
                 x-kubernetes-validations:
                 - message: maxReplicas must be at least minReplicas
                   rule: '!has(self.maxReplicas) || !has(self.minReplicas) || self.maxReplicas >= self.minReplicas'

@@ -37,6 +37,12 @@ RouteName = Annotated[
     StringConstraints(max_length=253),
     matches("[A-Za-z0-9][-A-Za-z0-9_.]*", "must be letters, digits, dashes, dots and underscores, such as resnet_v2"),
 ]
+Target = Annotated[
+    float,
+    Field(ge=0, le=1_000_000),
+    # Not a `minimum`, which the API server rounds down when the value is a whole number.
+    Rule("must be at least 0.001", "self >= 0.001", lambda target: target >= 0.001),
+]
 Entrypoint = Annotated[
     Text, matches(r"[^:]+\.py(:[A-Za-z_][A-Za-z0-9_]*)?", "must be FILE.py or FILE.py:NAME, such as model.py:Model")
 ]
@@ -126,7 +132,7 @@ class Scaling(Section):
     """The most replicas. By default minReplicas. Above it, a HorizontalPodAutoscaler is made."""
     metric: Literal["load"] = "load"
     """What to scale on. load is the work offered to a replica, as a share of what it can sustain."""
-    target: Annotated[float, Field(ge=0.001, le=1_000_000)] = 0.7
+    target: Target = 0.7
     """The value of the metric to aim for, per replica."""
 
     rules: ClassVar = (
