@@ -1,6 +1,7 @@
 """The Kubernetes API, in plain dicts. No other module calls it, apart from kopf's watches."""
 
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -83,13 +84,14 @@ class Cluster:
                 raise
 
     async def _request(self, method: str, path: str, body: Manifest | None = None, **query: str) -> Manifest:
-        content_type = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        # With the charset, the client sends the text as it is, and does not encode it as JSON again.
+        content_type = "application/apply-patch+yaml; charset=utf-8" if method == "PATCH" else "application/json"
         request = await self._api.param_serialize(
             method,
             path,
             query_params=[(name, value) for name, value in query.items() if value],
             header_params={"Accept": "application/json", "Content-Type": content_type},
-            body=body,
+            body=as_yaml(body) if method == "PATCH" else body,
             auth_settings=["BearerToken"],
         )
         try:
@@ -100,6 +102,11 @@ class Cluster:
         if response.status >= HTTPStatus.BAD_REQUEST:
             raise ApiError(response.status, _message(answer))
         return dict(json.loads(answer))
+
+
+def as_yaml(value: Any) -> str:
+    """JSON is not quite YAML: it writes an emoji as two escapes, which the API server's YAML parser refuses."""
+    return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", json.dumps(value, ensure_ascii=False))
 
 
 def _message(answer: bytes) -> Any:
