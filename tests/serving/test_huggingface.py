@@ -114,7 +114,7 @@ def test_openais_client_gets_the_models_and_the_usage(openai_client):
 @pytest.mark.parametrize(
     ("request_", "error", "message"),
     [
-        ({"model": "text-embedding-3-small"}, openai.NotFoundError, "model_not_found"),
+        ({"model": "text-embedding-3-small"}, openai.NotFoundError, "there is no model named"),
         ({"input": [[1, 2]]}, openai.BadRequestError, "token ids"),
         ({"input": []}, openai.BadRequestError, "holds no text"),
         ({"dimensions": 8}, openai.BadRequestError, "have 384 dimensions"),

@@ -93,8 +93,9 @@ def test_an_answer_on_the_edge_of_a_window_is_found_whole(reader):
 def test_an_answers_score_is_the_models_own(reader):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder(READER))
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(folder(READER))
-    output = model(**tokenizer("How much is the fare?", PASSAGE, return_tensors="pt"))
-    score = output.start_logits.softmax(1).max() * output.end_logits.softmax(1).max()
+    encoded = tokenizer("How much is the fare?", PASSAGE, return_tensors="pt")
+    output, candidates = model(**encoded), [0, *(at for at, text in enumerate(encoded.sequence_ids()) if text == 1)]
+    score = output.start_logits[0, candidates].softmax(0).max() * output.end_logits[0, candidates].softmax(0).max()
 
     found = InferenceClient(reader.predictions_url).question_answering("How much is the fare?", PASSAGE)
     assert (found.answer, found.score) == ("five cents", pytest.approx(score.item(), abs=1e-3))
