@@ -32,7 +32,7 @@ def launch(site: Site) -> Launch:
     file = site.folder / "model.yaml"
     file.write_text(yaml.safe_dump(resource(site)))
     return Launch(
-        command=[site.environment / "bin" / "jitney", "serve", file, "--port", str(port)],
+        command=[site.environment / "bin" / "jitney", "serve", file, "--port", str(port), "--grpc-port", "0"],
         port=port,
         ready_path="/v2/health/ready",
         request=partial(post, "/predictions/model", {"Content-Type": site.workload.media_type}),
