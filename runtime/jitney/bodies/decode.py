@@ -44,7 +44,7 @@ def is_npy(body: Body) -> bool:
 
 def size(body: Body) -> int:
     """How large the request is, as far as can be told without decoding it."""
-    if is_npy(body):
+    if body[1][:1] == npy.MAGIC[:1] and is_npy(body):
         return math.prod(npy.header(body[1])[0]) or 1
     return len(body[1]) or 1
 

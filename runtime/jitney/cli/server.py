@@ -22,6 +22,9 @@ from jitney_spec.uri import shown
 
 log = logging.getLogger(__name__)
 
+# A request leaves no cycles, so at Python's default of 700 the collector would mostly walk requests in flight.
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
 
 @dataclass(frozen=True)
 class Options:
@@ -116,5 +119,6 @@ async def _load_all(catalog: Catalog, targets: Sequence[Target], options: Option
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     for service in catalog:
         log.info("Ready: POST to %s/predictions/%s", url, service.name)

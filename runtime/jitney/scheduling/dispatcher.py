@@ -11,9 +11,9 @@ from jitney.errors import ServingError, model_failed, unavailable
 from jitney.scheduling.backlog import Backlog
 from jitney.scheduling.estimates import Estimates
 from jitney.scheduling.policy import next_batch
-from jitney.scheduling.request import Request
+from jitney.scheduling.request import ROWS, Request, shape_of
 from jitney.scheduling.streams import STREAM, Streams
-from jitney.workers.messages import END, PART, Batch, Call, OutOfMemory, Report
+from jitney.workers.messages import END, PART, Call, OutOfMemory, Report
 from jitney.workers.process import Worker
 from jitney_spec import Spec
 
@@ -23,7 +23,6 @@ class _Lane:
     """A worker and the batches that it holds: the one in the model and, at times, one before it and one after."""
 
     worker: Worker
-    free: bool = True
     batches: deque[Sequence[Request]] = field(default_factory=deque)
     progressed: float = 0.0
 
@@ -37,6 +36,8 @@ class Dispatcher:
         self._batching = spec.batching
         self._on_batch = on_batch
         self._lanes: dict[Worker, _Lane] = {}
+        self._free: list[_Lane] = []
+        """Those that can take a batch, with the last to have finished one first."""
         self._turn = 0
         self._wake_up: asyncio.Handle | None = None
 
@@ -57,16 +58,20 @@ class Dispatcher:
 
     def submit(self, request: Request) -> None:
         self.backlog.add(request)
-        self._dispatch()
+        if self._free:
+            self._dispatch()
 
     def worker_joined(self, worker: Worker) -> None:
         lane = self._lanes[worker] = _Lane(worker)
+        self._free.append(lane)
         worker.on_report = partial(self._on_report, lane)
         self.estimates.limits.workers = self.workers
         self._dispatch()
 
     def worker_left(self, worker: Worker, cause: str) -> None:
-        suspects = [request for batch in self._lanes.pop(worker).batches for request in batch]
+        lane = self._lanes.pop(worker)
+        self._free = [other for other in self._free if other is not lane]
+        suspects = [request for batch in lane.batches for request in batch]
         error = model_failed(f"the model's worker {cause}")
         self.streams.worker_left(worker, error)
         # Each death costs a reload, so the suspects run one at a time and not in halves.
@@ -83,16 +88,13 @@ class Dispatcher:
         for lane in self._lanes.values():
             since = min([lane.progressed if lane.batches else now, *self.streams.silent_since(lane.worker)])
             if now - since > limit.seconds:
-                lane.free = False
+                self._free = [other for other in self._free if other is not lane]
                 lane.worker.kill(because=f"was stopped after a call of over {limit} (batching.hangTimeout)")
 
     def _dispatch(self) -> None:
         backlog = self.backlog
-        while backlog.waiting or backlog.suspects:
-            free = [lane for lane in self._lanes.values() if lane.free]
-            if not free:
-                return
-            idle = [lane for lane in free if not lane.batches]
+        while self._free and (backlog.waiting or backlog.suspects):
+            idle = [lane for lane in self._free if not lane.batches]
             if self.streams:
                 idle.sort(key=lambda lane: len(self.streams.held_by(lane.worker)))
             now = monotonic()
@@ -102,7 +104,7 @@ class Dispatcher:
                     return
                 if group := backlog.still_open(backlog.suspects.popleft()):
                     self._send(idle[0], group, now, overlap=False)
-            elif backlog.waiting and not self._send_best((idle or free)[0], len(idle) or 1, now):
+            elif backlog.waiting and not self._send_best((idle or self._free)[0], len(idle) or 1, now):
                 return
 
     def _send_best(self, lane: _Lane, free_workers: int, now: float) -> bool:
@@ -125,12 +127,12 @@ class Dispatcher:
         jobs = [(request.id, request.payload, request.deadline) for request in run]
         streams = run[0].kind is STREAM
         try:
-            lane.worker.send(Batch(jobs, self.estimates.ask_after_s(*_shape(run)) if overlap else None, streams))
+            lane.worker.send((jobs, self.estimates.ask_after_s(*shape_of(run)) if overlap else None, streams))
         except OSError as error:  # No memory or no descriptor is left for a large batch.
             for request in run:
                 self.backlog.finish(request, unavailable(f"the server is out of resources ({error}); try again"))
             return
-        lane.free = False
+        self._free.remove(lane)
         if streams:
             self.streams.started(run, lane.worker, now)
             return
@@ -140,11 +142,15 @@ class Dispatcher:
 
     def _on_report(self, lane: _Lane, report: Report) -> None:
         events, call, free = report
+        if lane.worker not in self._lanes:  # Its last words can trail the news of its death.
+            return
         ran = self._close_batch(lane, call) if call else ()
-        lane.free |= free
-        self._dispatch()  # First, so that the worker is busy while the replies are written.
-
         backlog = self.backlog
+        if free:
+            self._free.insert(0, lane)  # Its caches are the warmest.
+        if backlog.waiting or backlog.suspects:
+            self._dispatch()  # First, so that the worker is busy while the replies are written.
+
         for request_id, kind, value in events:
             if call is None:
                 self.streams.on_event(request_id, kind, value)
@@ -156,25 +162,26 @@ class Dispatcher:
                 backlog.finish(request, None if kind == END else value)
 
         if call and ran:
-            rows, size = _shape(ran)
-            self._on_batch(rows, call.model_s)
-            if not call.failure:
-                self.estimates.succeeded(rows, size, call.model_s, call.prepare_s)
+            _, model_s, prepare_s, _, failure = call
+            self._on_batch(ran[0].batch_rows, model_s)
+            if not failure:
+                self.estimates.succeeded(*shape_of(ran), model_s, prepare_s)
 
     def _close_batch(self, lane: _Lane, call: Call) -> Sequence[Request]:
         """Returns the requests that the model was called with."""
+        started, model_s, _, skipped, failure = call
         ran = lane.batches.popleft()
-        lane.progressed = call.started + call.model_s
-        if call.skipped:
-            ran = [request for request in ran if request.id not in call.skipped]
-        rows = sum(request.rows for request in ran)
+        lane.progressed = started + model_s
+        if skipped:
+            ran = [request for request in ran if request.id not in skipped]
+        rows = sum(map(ROWS, ran))
         for request in ran:
-            request.started, request.model_s, request.batch_rows = call.started, call.model_s, rows
-        if call.failure and ran:
-            if isinstance(call.failure, OutOfMemory):
-                self.estimates.ran_out_of_memory(*_shape(ran))
+            request.started, request.model_s, request.batch_rows = started, model_s, rows
+        if failure and ran:
+            if isinstance(failure, OutOfMemory):
+                self.estimates.ran_out_of_memory(*shape_of(ran))
             middle = len(ran) // 2
-            self._retry([half for half in (ran[:middle], ran[middle:]) if half], call.failure)
+            self._retry([half for half in (ran[:middle], ran[middle:]) if half], failure)
         return ran
 
     def _retry(self, groups: Sequence[Sequence[Request]], error: ServingError) -> None:
@@ -186,8 +193,3 @@ class Dispatcher:
             else:
                 for request in group:
                     self.backlog.finish(request, error)
-
-
-def _shape(batch: Sequence[Request]) -> tuple[int, int]:
-    """Its rows, and the size that they are padded to."""
-    return sum(request.rows for request in batch), max(request.size for request in batch)

@@ -13,6 +13,9 @@ _LEAST_DEFAULT_TARGET_S = 0.1
 _CALLS_TO_TRUST = 10
 # Below this, passing work between threads costs more than the overlap saves.
 _WORTH_OVERLAPPING_S = 0.002
+# Learning from every call of so quick a model would be a large part of its cost, and there are plenty.
+_QUICK_S = 0.001
+_QUICK_CALLS_PER_LESSON = 15
 _ROUND_TRIP_S = 0.0005
 
 
@@ -31,8 +34,10 @@ class Estimates:
         self._warned = False
 
     def succeeded(self, rows: int, size: int, model_s: float, prepare_s: float) -> None:
-        self.model.observe(rows, size, model_s)
         self._calls += 1
+        if model_s < _QUICK_S and self._calls > _CALLS_TO_TRUST and self._calls % _QUICK_CALLS_PER_LESSON:
+            return
+        self.model.observe(rows, size, model_s)
         step = max(1 / self._calls, 0.02)
         self._usual_size *= (size / self._usual_size) ** step
         self._prepare_row_s += (prepare_s / rows - self._prepare_row_s) * max(step, 0.2)

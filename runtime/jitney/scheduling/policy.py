@@ -8,11 +8,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import attrgetter
 from typing import NamedTuple
 
 from jitney.scheduling.cost import Cost
-from jitney.scheduling.request import Request
+from jitney.scheduling.request import PRIORITY, ROWS, SIZE, Request, shape_of
 
 # One batch in so many disregards priorities, so that a flood of urgent requests only slows the others.
 FAIR_TURN = 8
@@ -24,6 +23,8 @@ _NEGLIGIBLE_PADDING = 1.1
 _TYPICAL_ROWS = 8
 # Only the oldest requests are weighed as company, so that the choice costs the same however long the queue is.
 _HORIZON = 256
+# Weighing a batch that is quicker than this would cost more than it could save.
+_WORTH_CHOOSING_S = 0.002
 
 
 @dataclass(slots=True)
@@ -55,12 +56,14 @@ def next_batch(
     """`waiting` is in order of arrival and holds nothing expired. `turn` counts the batches so far."""
     if len(waiting) == 1 and not limits.max_delay_s:
         return Decision(waiting)
-    ranked = waiting if turn % FAIR_TURN == 0 else sorted(waiting, key=attrgetter("priority"), reverse=True)
+    ranked = waiting if turn % FAIR_TURN == 0 else sorted(waiting, key=PRIORITY, reverse=True)
     if limits.max_delay_s:
         return _after_delay(ranked, now, cost, limits)
 
-    backlog_rows = sum(request.rows for request in waiting)
+    backlog_rows, largest = shape_of(waiting)
     share = min(limits.max_rows, math.ceil(backlog_rows / free_workers))
+    if cost.seconds(share, largest) < _WORTH_CHOOSING_S:
+        return Decision(_line_up(ranked, Cost(), share, limits.max_volume))
     line = _line_up(ranked, cost, share, limits.max_volume)
     cuts = list(_cuts(line, cost))
     # A shorter batch can save its first request from being late, but is no use if the rest then are.
@@ -81,7 +84,7 @@ def _after_delay(ranked: Sequence[Request], now: float, cost: Cost, limits: Limi
     hold_until = math.inf
     for alike in kinds.values():
         due = min(request.arrived for request in alike) + limits.max_delay_s
-        if due <= now or sum(request.rows for request in alike) >= limits.max_rows:
+        if due <= now or sum(map(ROWS, alike)) >= limits.max_rows:
             return Decision(_line_up(alike, cost, limits.max_rows, limits.max_volume))
         hold_until = min(hold_until, due)
     return Decision((), hold_until)
@@ -92,7 +95,7 @@ def _line_up(ranked: Sequence[Request], cost: Cost, max_rows: int, max_volume: f
     first = ranked[0]
     others: Iterable[Request]
     others = alike = [request for request in ranked[1:_HORIZON] if request.kind == first.kind]
-    sizes = {first.size, *(request.size for request in alike)}
+    sizes = {first.size, *map(SIZE, alike)}
     if _worth(cost, max(sizes)) > _NEGLIGIBLE_PADDING * _worth(cost, min(sizes)):
         worth = {size: _worth(cost, size) for size in sizes}.__getitem__
         peers = [request for request in alike if request.priority >= first.priority]
@@ -103,7 +106,7 @@ def _line_up(ranked: Sequence[Request], cost: Cost, max_rows: int, max_volume: f
     for request in others:
         if rows >= max_rows:
             break
-        padded = max(size, request.size)
+        padded = size if size > request.size else request.size
         if rows + request.rows <= max_rows and (rows + request.rows) * padded <= max_volume:
             line.append(request)
             rows, size = rows + request.rows, padded
@@ -112,10 +115,9 @@ def _line_up(ranked: Sequence[Request], cost: Cost, max_rows: int, max_volume: f
 
 def _least_padding_first(first: Request, others: list[Request], worth: Callable[[int], float]) -> Iterator[Request]:
     """Work outwards from the first request's size. A smaller request is padded; a larger one pads all before it."""
-    by_size = attrgetter("size")
     # Both are stacks, with the nearest size on top, and among equals the oldest.
-    smaller = sorted((request for request in reversed(others) if request.size <= first.size), key=by_size)
-    larger = sorted((request for request in others if request.size > first.size), key=by_size)[::-1]
+    smaller = sorted((request for request in reversed(others) if request.size <= first.size), key=SIZE)
+    larger = sorted((request for request in others if request.size > first.size), key=SIZE)[::-1]
     rows, padded = first.rows, worth(first.size)
     while smaller or larger:
         down = smaller[-1].rows * (padded - worth(smaller[-1].size)) if smaller else math.inf

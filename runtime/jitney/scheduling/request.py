@@ -1,8 +1,9 @@
 """The one type that every protocol's requests become."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from jitney.errors import ServingError
@@ -30,3 +31,11 @@ class Request:
     """When the model was called with it."""
     model_s: float = 0.0
     batch_rows: int = 0
+
+
+PRIORITY, ROWS, SIZE = map(attrgetter, ("priority", "rows", "size"))
+
+
+def shape_of(batch: Sequence[Request]) -> tuple[int, int]:
+    """Its rows, and the size that they are padded to."""
+    return sum(map(ROWS, batch)), max(map(SIZE, batch))

@@ -5,7 +5,7 @@ in place. That costs one copy, and takes nothing from a container's small /dev/s
 socket smaller than the socket's buffer, so the front can send without blocking on a busy worker.
 """
 
-import io
+import copyreg
 import mmap
 import os
 import pickle
@@ -14,15 +14,15 @@ import struct
 import tempfile
 import threading
 from collections import deque
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 _INLINE_BYTES = 48 * 1024
 _ALIGNMENT = 64
+_ENCLOSURE_BYTES = socket.CMSG_SPACE(4 * struct.calcsize("i"))
 _HEADER = struct.Struct("=I?")  # The frame's length, and whether the message is in a file sent with it.
 
 
-class _Pickler(pickle.Pickler):
-    dispatch_table: ClassVar = {memoryview: lambda view: (memoryview, (pickle.PickleBuffer(view),))}  # type: ignore[misc]
+copyreg.pickle(memoryview, lambda view: (memoryview, (pickle.PickleBuffer(view),)))
 
 
 def socket_pair() -> tuple[socket.socket, socket.socket]:
@@ -39,26 +39,21 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self._sending = threading.Lock()
+        self._inbox = memoryview(bytearray(2 * _INLINE_BYTES))
         self._unread = b""
         self._descriptors: deque[int] = deque()
         self._messages: deque[Any] = deque()
 
     def send(self, message: Any) -> None:
-        buffers: list[memoryview] = []
-
-        def keep_inline(buffer: pickle.PickleBuffer) -> bool:
-            if (view := buffer.raw()).nbytes < _INLINE_BYTES:
-                return True
-            buffers.append(view)
-            return False
-
-        pickled = io.BytesIO()
-        _Pickler(pickled, protocol=5, buffer_callback=keep_inline).dump(message)
-        if buffers or pickled.tell() > _INLINE_BYTES:
-            self._send_file([pickled.getbuffer(), *buffers])
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(message, 5, buffer_callback=buffers.append)
+        if buffers and sum(buffer.raw().nbytes for buffer in buffers) < _INLINE_BYTES:
+            pickled, buffers = pickle.dumps(message, 5), []
+        if buffers or len(pickled) > _INLINE_BYTES:
+            self._send_file([pickled, *(buffer.raw() for buffer in buffers)])
         else:
             with self._sending:
-                self.socket.sendall(_HEADER.pack(pickled.tell(), False) + pickled.getvalue())
+                self.socket.sendall(_HEADER.pack(len(pickled), False) + pickled)
 
     def receive(self) -> Any:
         """Wait for the next message. Raises `EOFError` once the other side is gone."""
@@ -69,13 +64,14 @@ class Channel:
     def read(self) -> list[Any]:
         """The messages that one read completes. It does not block on a socket that is readable."""
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 2 * _INLINE_BYTES, 4)
+            length, enclosed, _, _ = self.socket.recvmsg_into([self._inbox], _ENCLOSURE_BYTES)
         except ConnectionError:
             raise EOFError from None
-        if not data:
+        if not length:
             raise EOFError
-        self._descriptors += descriptors
-        data = self._unread + data
+        for _, _, descriptors in enclosed:
+            self._descriptors += memoryview(descriptors).cast("i")
+        data = self._unread + self._inbox[:length]
         messages = []
         while len(data) >= _HEADER.size:
             length, in_file = _HEADER.unpack_from(data)
@@ -87,7 +83,7 @@ class Channel:
         self._unread = data
         return messages
 
-    def _send_file(self, buffers: list[memoryview]) -> None:
+    def _send_file(self, buffers: list[bytes | memoryview]) -> None:
         with _anonymous_file() as file:
             spans = []
             for buffer in buffers:

@@ -25,28 +25,28 @@ def main(descriptors: list[int]) -> None:
     _live_as_long_as_the_front()
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    channel, grants = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    orders, reports = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
     with suppress(EOFError, ConnectionError):
-        _serve(channel, grants, channel.receive())
+        _serve(orders, reports, orders.receive())
 
 
-def _serve(channel: Channel, grants: Channel, placement: Placement) -> None:
+def _serve(orders: Channel, reports: Channel, placement: Placement) -> None:
     select_device = partial(_select_device, placement.device)
     try:
         select_device()
         predictor = detect.load(placement)
     except BaseException as error:
-        channel.send(CannotLoad(f"the model failed to load: {failures.explain(error)}"))
+        reports.send(CannotLoad(f"the model failed to load: {failures.explain(error)}"))
         return
     try:
         predictor.warm_up()
     except BaseException as error:
-        channel.send(CannotLoad(f"the model failed to warm up: {failures.explain(error)}"))
+        reports.send(CannotLoad(f"the model failed to warm up: {failures.explain(error)}"))
         return
     # A full collection would walk every object that torch and transformers made, with requests waiting.
     gc.freeze()
-    channel.send(Loaded(predictor.signature))
-    Pipeline(channel, grants, predictor, select_device).run()
+    reports.send(Loaded(predictor.signature))
+    Pipeline(orders, reports, predictor, select_device).run()
 
 
 def _select_device(device: str) -> None:

@@ -2,9 +2,10 @@
 
 The front sends a `Placement`, and the worker answers `Loaded` or `CannotLoad`. From then on the front sends one
 `Batch` each time the worker has said that it is free, and the worker sends `Report`s. Times are `time.monotonic()`,
-which the processes of one machine share.
+which the processes of one machine share. What is sent for every batch is plain tuples, which pickle much faster.
 
-`Grant`s have a socket of their own, since they must get through while the model runs.
+Orders and reports have a socket each: on one, Linux would wake the waiting worker each time that its report was read.
+`Grant`s go back up the reports' socket, since they must get through while the model runs.
 """
 
 from collections.abc import Sequence
@@ -16,12 +17,33 @@ from jitney.formats.signature import Signature
 PART: Final = 0
 END: Final = 1
 ERROR: Final = 2
-Event = tuple[int, Literal[0, 1, 2], Any]
-"""`(request, PART, answer)`, `(request, END, None)` or `(request, ERROR, ServingError)`."""
-Job = tuple[int, Any, float]
-"""A request's id, payload and deadline."""
 STREAM_WINDOW: Final = 16
 """How many parts a stream may send before its first `Grant`."""
+
+Job = tuple[int, Any, float]
+"""A request's id, payload and deadline."""
+
+Batch = tuple[list[Job], float | None, bool]
+"""`(jobs, ask_after_s, streams)`.
+
+`ask_after_s` is how far into this call to ask for the next batch, so as to prepare it meanwhile; None means once it is
+answered. With `streams`, each job is a stream to start, and there is no `Call`.
+"""
+
+Event = tuple[int, Literal[0, 1, 2], Any]
+"""`(request, PART, answer)`, `(request, END, None)` or `(request, ERROR, ServingError)`."""
+
+Call = tuple[float, float, float, Sequence[int], ServingError | None]
+"""`(started, model_s, prepare_s, skipped, failure)`, for the oldest batch that the worker held.
+
+The `skipped` requests never reached the model. With a `failure`, the call failed as a whole, and its requests have no
+events: the front decides what becomes of them.
+"""
+
+Report = tuple[Sequence[Event], Call | None, bool]
+"""`(events, call, free)`. Being `free` for a batch is apart from any request's end, which may come earlier or later."""
+
+FREE: Final[Report] = ((), None, True)
 
 
 class Loaded(NamedTuple):
@@ -32,37 +54,10 @@ class CannotLoad(NamedTuple):
     message: str
 
 
-class Batch(NamedTuple):
-    jobs: list[Job]
-    ask_after_s: float | None
-    """How far into this call to ask for the next batch, so as to prepare it meanwhile. None: once it is answered."""
-    streams: bool = False
-    """Whether each job is a stream to start. Such a batch has no `Call`."""
-
-
 class Grant(NamedTuple):
     request: int
     parts: int | None
     """How many more the stream may send. None stops it."""
-
-
-class Call(NamedTuple):
-    """How the oldest batch that the worker held has gone."""
-
-    started: float
-    model_s: float
-    prepare_s: float
-    skipped: Sequence[int]
-    """The requests that never reached the model."""
-    failure: ServingError | None
-    """Set if the call failed as a whole. Its requests then have no events: the front decides what becomes of them."""
-
-
-class Report(NamedTuple):
-    events: Sequence[Event]
-    call: Call | None
-    free: bool
-    """Whether the worker can take a batch. That is apart from any request's end, which may come earlier or later."""
 
 
 class OutOfMemory(ServingError):

@@ -8,7 +8,6 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -16,38 +15,40 @@ from jitney.errors import ServingError
 from jitney.formats.interface import Predictor
 from jitney.workers import failures
 from jitney.workers.channel import Channel
-from jitney.workers.messages import END, ERROR, PART, Batch, Call, Event, Job, Report
+from jitney.workers.messages import END, ERROR, FREE, PART, Call, Event, Job
 from jitney.workers.streams import Streams
+from jitney.workers.threads import Governor
 
 log = logging.getLogger(__name__)
 
 _NOT_COLLATED = object()
 
 
-@dataclass(slots=True)
 class _Work:
     """A batch on its way through the steps. `jobs` and `items` hold only the requests that are still in it."""
 
-    ask_after_s: float | None
-    jobs: list[Job] = field(default_factory=list)
-    items: list[Any] = field(default_factory=list)
     collated: Any = _NOT_COLLATED
     results: Sequence[Any] = ()
-    events: list[Event] = field(default_factory=list)
-    skipped: list[int] = field(default_factory=list)
     failure: ServingError | None = None
-    started: float = 0.0
-    prepare_s: float = 0.0
-    model_s: float = 0.0
+    started = prepare_s = model_s = 0.0
+
+    def __init__(self, ask_after_s: float | None) -> None:
+        self.ask_after_s = ask_after_s
+        self.jobs: list[Job] = []
+        self.items: list[Any] = []
+        self.events: list[Event] = []
+        self.skipped: list[int] = []
 
 
 class Pipeline:
     def __init__(
-        self, channel: Channel, grants: Channel, predictor: Predictor, enter_thread: Callable[[], None]
+        self, orders: Channel, reports: Channel, predictor: Predictor, enter_thread: Callable[[], None]
     ) -> None:
-        self._channel = channel
+        self._orders = orders
+        self._reports = reports
         self._predictor = predictor
-        self._streams = Streams(channel, grants, predictor, enter_thread)
+        self._streams = Streams(reports, predictor, enter_thread)
+        self._governor = None if predictor.signature.streams else Governor()
         self._helpers = ThreadPoolExecutor(2, "jitney", initializer=enter_thread)
 
     def run(self) -> NoReturn:
@@ -72,21 +73,25 @@ class Pipeline:
             else:
                 answering = None
                 self._answer(work, free=True)
+            if self._governor:
+                self._governor.observe(work.model_s)
             del work  # Or an idle worker would hold its last batch's memory.
 
     def _receive_early(self, after_s: float, returned: threading.Event) -> _Work:
         returned.wait(after_s)
-        self._channel.send(Report((), None, free=True))
+        self._reports.send(FREE)
         return self._receive()
 
     def _receive(self) -> _Work:
-        batch: Batch
-        while (batch := self._channel.receive()).streams:
-            self._streams.start(batch.jobs)
-            self._channel.send(Report((), None, free=True))
+        while True:
+            jobs, ask_after_s, streams = self._orders.receive()
+            if not streams:
+                break
+            self._streams.start(jobs)
+            self._reports.send(FREE)
         received = monotonic()
-        work = _Work(batch.ask_after_s)
-        for job in batch.jobs:
+        work = _Work(ask_after_s)
+        for job in jobs:
             try:
                 work.items.append(self._predictor.prepare(job[1]))
                 work.jobs.append(job)
@@ -138,5 +143,5 @@ class Pipeline:
                 events += ((request, PART, self._predictor.finish(result, payload)), (request, END, None))
             except BaseException as error:
                 events.append((request, ERROR, failures.logged(error)))
-        call = Call(work.started, work.model_s, work.prepare_s, work.skipped, work.failure)
-        self._channel.send(Report(events, call, free))
+        call: Call = (work.started, work.model_s, work.prepare_s, work.skipped, work.failure)
+        self._reports.send((events, call, free))

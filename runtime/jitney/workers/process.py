@@ -18,32 +18,31 @@ _EXIT_GRACE_S = 3.0
 
 
 class Worker:
-    def __init__(self, process: asyncio.subprocess.Process, channel: Channel, grants: Channel) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, orders: Channel, reports: Channel) -> None:
         self.on_report: Callable[[Report], None]
         self._process = process
-        self._channel = channel
-        self._grants = grants
+        self._orders = orders
+        self._reports = reports
         self._loop = asyncio.get_running_loop()
         self._load_outcome: asyncio.Future[Loaded | CannotLoad | None] = self._loop.create_future()
         self._killed_because: str | None = None
-        self._loop.add_reader(channel.socket, self._read)
+        self._loop.add_reader(reports.socket, self._read)
 
     @classmethod
     async def spawn(cls, placement: Placement) -> Self:
-        (ours, theirs), (our_grants, their_grants) = socket_pair(), socket_pair()
-        with theirs, their_grants:
-            descriptors = [theirs.fileno(), their_grants.fileno()]
+        (orders, their_orders), (reports, their_reports) = socket_pair(), socket_pair()
+        with their_orders, their_reports:
+            descriptors = [their_orders.fileno(), their_reports.fileno()]
             process = await asyncio.create_subprocess_exec(
                 *(placement.python, "-P", "-u", "-m", "jitney.workers.main", *map(str, descriptors)),
                 pass_fds=descriptors,
                 env=_environment(placement),
                 start_new_session=True,  # Ctrl-C is for the front, and one signal to the group ends all of this.
             )
-        channel = Channel(ours)
-        with suppress(ConnectionError):
-            channel.send(placement)
-        our_grants.setblocking(False)
-        return cls(process, channel, Channel(our_grants))
+        reports.setblocking(False)
+        worker = cls(process, Channel(orders), Channel(reports))
+        worker.send(placement)
+        return worker
 
     @property
     def pid(self) -> int:
@@ -58,13 +57,17 @@ class Worker:
             case _:
                 raise StartupError(f"the model failed to load: its worker {await self.exited()}.")
 
-    def send(self, batch: Batch) -> None:
-        with suppress(ConnectionError):  # It has just died, which `exited` is about to say.
-            self._channel.send(batch)
+    def send(self, order: Placement | Batch) -> None:
+        try:
+            self._orders.send(order)
+        except OSError as error:
+            # If it has just died, `exited` is about to say so.
+            if not isinstance(error, ConnectionError) and self._orders.socket.fileno() >= 0:
+                raise
 
     def grant(self, grant: Grant) -> None:
         try:
-            self._grants.send(grant)
+            self._reports.send(grant)
         except BlockingIOError:
             self.kill(because="was stopped, since it no longer read its messages")
         except OSError:
@@ -98,7 +101,7 @@ class Worker:
 
     def _read(self) -> None:
         try:
-            messages = self._channel.read()
+            messages = self._reports.read()
         except EOFError:
             messages = []
             self._close()
@@ -111,10 +114,10 @@ class Worker:
                 self._load_outcome.set_result(message)
 
     def _close(self) -> None:
-        if self._channel.socket.fileno() >= 0:
-            self._loop.remove_reader(self._channel.socket)
-            self._channel.socket.close()
-            self._grants.socket.close()
+        if self._reports.socket.fileno() >= 0:
+            self._loop.remove_reader(self._reports.socket)
+            self._reports.socket.close()
+            self._orders.socket.close()
 
 
 def _environment(placement: Placement) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from jitney.formats.interface import Predictor
 from jitney.workers import failures
 from jitney.workers.channel import Channel
-from jitney.workers.messages import END, ERROR, PART, STREAM_WINDOW, Event, Grant, Job, Report
+from jitney.workers.messages import END, ERROR, PART, STREAM_WINDOW, Event, Grant, Job
 
 
 class _Credit:
@@ -27,22 +27,23 @@ class _Credit:
 
 
 class Streams:
-    def __init__(self, reports: Channel, grants: Channel, predictor: Predictor, enter_thread: Callable[[], None]):
+    def __init__(self, reports: Channel, predictor: Predictor, enter_thread: Callable[[], None]) -> None:
         self._reports = reports
         self._predictor = predictor
         self._enter_thread = enter_thread
         self._credits: dict[int, _Credit] = {}
-        threading.Thread(target=self._read_grants, args=(grants,), daemon=True).start()
+        if predictor.signature.streams:
+            threading.Thread(target=self._read_grants, daemon=True).start()
 
     def start(self, jobs: Iterable[Job]) -> None:
         for request, payload, _ in jobs:
             self._credits[request] = _Credit()
             threading.Thread(target=self._run, args=(request, payload), daemon=True).start()
 
-    def _read_grants(self, grants: Channel) -> None:
+    def _read_grants(self) -> None:
         with suppress(EOFError):
             while True:
-                grant: Grant = grants.receive()
+                grant: Grant = self._reports.receive()
                 if credit := self._credits.get(grant.request):
                     credit.give(grant.parts)
 
@@ -66,4 +67,4 @@ class Streams:
 
     def _send(self, event: Event) -> None:
         with suppress(ConnectionError):
-            self._reports.send(Report([event], None, free=False))
+            self._reports.send(([event], None, False))
