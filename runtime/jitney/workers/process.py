@@ -15,6 +15,14 @@ from jitney.workers.channel import Channel, socket_pair
 from jitney.workers.messages import Batch, CannotLoad, Grant, Loaded, Report
 
 _EXIT_GRACE_S = 3.0
+_DEFAULT_ENVIRONMENT = {
+    # OpenMP's threads would spin for milliseconds. On a busy machine they then take the core of the one they wait for.
+    "GOMP_SPINCOUNT": "20000",
+    # glibc would hand each large activation back to the kernel, and fault its pages in again for the next batch.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
 class Worker:
@@ -121,5 +129,5 @@ class Worker:
 
 
 def _environment(placement: Placement) -> dict[str, str]:
-    defaults = cpus.environment(placement.threads) | {"ORT_DISABLE_TELEMETRY": "1"}
+    defaults = cpus.environment(placement.threads) | _DEFAULT_ENVIRONMENT
     return defaults | os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if placement.hides_gpus else {})

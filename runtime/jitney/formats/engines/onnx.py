@@ -26,7 +26,9 @@ class OnnxEngine:
         kind, _, index = placement.device.partition(":")
         on_gpu = kind != "cpu" and _CUDA in onnxruntime.get_available_providers()
         providers = [(_CUDA, {"device_id": int(index)})] if on_gpu else ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(graph, options, providers)
+        # On a CPU this fused kernel is slower than the two that it replaces.
+        unfused = set() if on_gpu else {"SkipLayerNormFusion"}
+        self._session = onnxruntime.InferenceSession(graph, options, providers, disabled_optimizers=unfused)
         # When its provider fails to start, ONNX Runtime falls back to the CPU with no more than a warning.
         if kind != "cpu" and _CUDA not in self._session.get_providers():
             raise StartupError(

@@ -1,5 +1,6 @@
 """A text model, as a `Predictor`."""
 
+import math
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -26,6 +27,8 @@ Result = tuple[Item, list[list[NDArray[Any]]]]
 # The most padded tokens in one pass. It bounds memory, and neither kind of device gains from more.
 _CPU_TOKEN_BUDGET = 2048
 _GPU_TOKEN_BUDGET = 32_768
+# On a CPU a pass costs about as much as reading the weights. A timing far above that only shows a busy machine.
+_CPU_PASS_COST_TOKENS_PER_THREAD = 16
 
 
 class TextModel(Predictor):
@@ -35,10 +38,11 @@ class TextModel(Predictor):
         self._task, self._tokens = task, tokens
         samples = [tokens.sample(2, 12), tokens.sample(3, 7), tokens.sample(1, 20)]
         self._engine = engine_for(task, tokens.input_names, samples, folder, placement)
-        budget = _CPU_TOKEN_BUDGET if placement.device == "cpu" else _GPU_TOKEN_BUDGET
+        on_cpu = placement.device == "cpu"
+        budget = _CPU_TOKEN_BUDGET if on_cpu else _GPU_TOKEN_BUDGET
         self._token_budget = budget if tokens.can_pad else 1
         self._most_rows = spec.batching.max_batch_size
-        self._pass_cost_tokens = 0.0
+        self._pass_cost_tokens: float = _CPU_PASS_COST_TOKENS_PER_THREAD * placement.threads if on_cpu else budget
         fixed_shapes = spec.runtime.compile and tokens.can_pad
         self._padded_rows = buckets(1, spec.batching.max_batch_size) if fixed_shapes else ()
         self._padded_lengths = buckets(16, tokens.limit) if fixed_shapes else ()
@@ -71,7 +75,7 @@ class TextModel(Predictor):
             most_rows = bucket(max(1, self._token_budget // length), self._padded_rows)
             for rows in (rows for rows in self._padded_rows if rows <= most_rows):
                 self._engine.run(self._stage(self._tokens.sample(rows, length)))
-        self._pass_cost_tokens = self._measure_pass_cost()
+        self._pass_cost_tokens = min(self._pass_cost_tokens, self._measure_pass_cost())
         self._engine.freeze()
 
     def _measure_pass_cost(self) -> float:
@@ -79,7 +83,7 @@ class TextModel(Predictor):
         rows, length = (8 if self._tokens.can_pad else 1), 32
         small_s, large_s = self._seconds(1, 16), self._seconds(rows, length)
         token_s = (large_s - small_s) / (rows * length - 16)
-        return min(max(small_s / token_s - 16, 8), self._token_budget) if token_s > 0 else self._token_budget
+        return max(small_s / token_s - 16, 8) if token_s > 0 else math.inf
 
     def _seconds(self, rows: int, length: int) -> float:
         times = []
