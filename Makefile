@@ -36,7 +36,7 @@ format: setup ## Fix what ruff can
 	$(BIN)/ruff check --fix
 
 test-runtime: setup ## Run the tests that need no cluster; ARGS goes to pytest
-	$(BIN)/pytest tests/unit tests/serving $(ARGS)
+	$(BIN)/pytest tests/serving tests/unit --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 PROTO := runtime/jitney/protocols/open_inference/inference
 protoc = $(BIN)/python -m grpc_tools.protoc --proto_path=$(dir $(PROTO)) $(PROTO).proto --descriptor_set_out

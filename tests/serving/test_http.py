@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from http.client import parse_headers
 from urllib.parse import urlsplit
 
@@ -51,6 +52,33 @@ def test_a_request_may_come_a_byte_at_a_time(wire, query):
     for byte in request("slow", query):
         wire.write(bytes([byte]))
     assert read_reply(wire) == (200, ["str 'slow'"])
+
+
+def test_a_body_may_trail_its_head_and_bring_the_next_request_along(wire, server):
+    first = request("trailing")
+    wire.write(first[:-5])
+    server.get("/ping")  # By the time that this is answered, the first piece has been read.
+    wire.write(first[-5:] + request("next"))
+    assert [read_reply(wire), read_reply(wire)] == [(200, ["str 'trailing'"]), (200, ["str 'next'"])]
+
+
+def test_a_body_that_looks_like_a_request_is_only_a_body(wire, server):
+    inner = request("inner").decode()
+    wire.write(request(inner, "?q").removesuffix(inner.encode()))
+    server.get("/ping")
+    wire.write(inner.encode())
+    assert read_reply(wire) == (200, [f"str {inner!r}"])
+
+
+def test_an_idle_connection_is_closed_and_one_that_waits_for_its_reply_is_not(launch):
+    impatient = "import jitney.protocols.http.server as s, jitney.cli.main as m; s._KEEP_ALIVE_S = 0.5; m.main()"
+    server = launch(MODELS / "puppet.py", program=[sys.executable, "-c", impatient]).ready()
+    url = urlsplit(server.url)
+    with socket.create_connection((url.hostname, url.port), timeout=60) as ours, ours.makefile("rwb", 0) as wire:
+        for item in ('{"id": 1}', '{"id": 2, "sleep": 2}'):
+            wire.write(request(item).replace(b"/m ", b"/puppet "))
+            assert read_reply(wire)[0] == 200
+        assert wire.read(1) == b""
 
 
 def test_a_client_that_expects_100_gets_it(wire):

@@ -17,7 +17,7 @@ from jitney.workers.messages import Batch, CannotLoad, Grant, Loaded, Report
 _EXIT_GRACE_S = 3.0
 _DEFAULT_ENVIRONMENT = {
     # OpenMP's threads would spin for milliseconds. On a busy machine they then take the core of the one they wait for.
-    "GOMP_SPINCOUNT": "20000",
+    "GOMP_SPINCOUNT": "40000",
     # glibc would hand each large activation back to the kernel, and fault its pages in again for the next batch.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),

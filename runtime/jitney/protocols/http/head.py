@@ -19,7 +19,7 @@ class PlainHead(NamedTuple):
 
 class _Reader:
     def __init__(self) -> None:
-        self.parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]
+        self.parser = httptools.HttpRequestParser(self)
         self.target = b""
         self.headers: dict[bytes, bytes] = {}
         self.plain: PlainHead | None = None

@@ -90,7 +90,10 @@ class Shortcut(HttpToolsProtocol):
         if self._uvicorn_is_reading or self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
             return None
         head = read_head(raw_head)
-        if not (head and (service := self._services.get(head.target)) and service.signature) or service.signature.streams:
+        if (
+            not (head and (service := self._services.get(head.target)) and service.signature)
+            or service.signature.streams
+        ):
             return None
         if self.timeout_keep_alive_task:
             self._unset_keepalive_if_required()

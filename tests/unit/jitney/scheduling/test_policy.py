@@ -116,6 +116,11 @@ def test_a_backlog_that_cannot_be_in_time_runs_in_the_most_efficient_batches():
     assert len(next_batch([request() for _ in range(500)], 0.0, cost, limits).run) == 32
 
 
+def test_a_very_quick_batch_is_not_weighed():
+    queue = [request(size) for size in (10, 400, 12)]
+    assert next_batch(queue, 0.0, Cost(per_padded_unit=1e-6), LIMITS).run == queue
+
+
 def test_idle_workers_share_the_work():
     assert len(next_batch([request() for _ in range(12)], 0.0, FLAT, LIMITS, free_workers=3).run) == 4
 

@@ -52,7 +52,7 @@ def test_the_runtime_is_told_only_what_the_user_set_and_it_needs():
 
 
 def test_the_models_secret_becomes_the_environment_and_the_runtime_gets_the_rest():
-    stored = STORED["v1alpha1-0.2.0"]
+    stored = STORED["v1alpha1-0.1.0-remote"]
     assert pod_spec(parse(stored), "image", None)["containers"][0]["envFrom"] == [{"secretRef": {"name": "s3-keys"}}]
     told = json.loads(runtime_document(parse(stored)))["spec"]["model"]
     assert told == {name: value for name, value in stored["spec"]["model"].items() if name != "secretRef"}

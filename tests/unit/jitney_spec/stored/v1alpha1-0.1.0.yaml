@@ -1,4 +1,4 @@
-# Every field of release 0.1.0. Later releases must open this file whole, so never edit it.
+# The fields of release 0.1.0 for a model on a volume. Later releases must open this file whole, so never edit it.
 apiVersion: jitney.dev/v1alpha1
 kind: InferenceModel
 metadata:

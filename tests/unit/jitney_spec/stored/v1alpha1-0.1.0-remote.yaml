@@ -1,4 +1,4 @@
-# The fields that release 0.2.0 adds. Later releases must open this file whole, so never edit it.
+# The fields of release 0.1.0 for a remote model. Later releases must open this file whole, so never edit it.
 apiVersion: jitney.dev/v1alpha1
 kind: InferenceModel
 metadata:
