@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import orjson
+from PIL import Image
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,6 @@ def texts() -> list[bytes]:
 
 
 def jpegs() -> list[bytes]:
-    from PIL import Image  # Only `make bench` installs it.
-
     rng = np.random.default_rng(3)
     bodies = []
     for _ in range(32):

@@ -1,4 +1,10 @@
+import os
+
 from hypothesis import settings
+
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+# Tests run side by side, and the reference models would spin on each other's cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -1,10 +1,13 @@
 """The tests that need a CUDA device: `make test-runtime ARGS='-m gpu'`."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
 from tests.serving.arrays import from_npy, npy_request
+from tests.serving.graphs import PAIR, write_graph
+from tests.serving.models.network import model
 from tests.serving.pretrained import MINILM, TEXTS, embedded
 from tests.serving.test_tensors import NETWORK, directly, rows
 
@@ -60,3 +63,17 @@ def test_each_gpu_gets_a_worker(serve):
     server = serve(NETWORK, gpu={"count": count}).ready()
     assert f"on {', '.join(f'cuda:{index}' for index in range(count))};" in server.log
     assert len(server.workers) == count
+
+
+def test_onnx_runs_on_the_cuda_provider(serve, tmp_path):
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("needs onnxruntime-gpu in place of onnxruntime")
+    server = serve(write_graph(tmp_path / "pair.onnx", PAIR), **ON_GPU).ready()
+    assert server.post({"left": [[1, 2, 3]], "right": [2]}).json() == {"scaled": [[2, 4, 6]], "total": [12]}
+
+
+def test_an_export_from_the_cpu_runs_on_the_gpu(serve, tmp_path):
+    program = torch.export.export(model.eval(), (torch.zeros(2, 4),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.export.save(program, tmp_path / "model.pt2")
+    reply = serve("model.pt2", **ON_GPU).ready().post(**npy_request(rows(5)))
+    assert from_npy(reply) == pytest.approx(directly(rows(5)), abs=1e-4)

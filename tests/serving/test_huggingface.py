@@ -45,6 +45,21 @@ def test_texts_get_the_pipelines_labels_alone_in_a_list_and_in_a_crowd(sentiment
     assert [future.result().json() for future in [sentiment.send(content=text) for text in TEXTS * 3]] == expected * 3
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"content": TEXTS[2].encode("utf-8-sig")},
+        {"content": TEXTS[2].encode("utf-16"), "headers": {"content-type": "text/plain; charset=utf-16"}},
+        {"content": TEXTS[2], "headers": {"content-type": "application/x-www-form-urlencoded"}},
+        {"content": json.dumps({"text": TEXTS[2]}), "headers": {"content-type": "application/octet-stream"}},
+        {"files": {"data": ("review", TEXTS[2].encode(), "application/octet-stream")}},
+    ],
+    ids=["bom", "utf-16", "form", "vague json", "upload"],
+)
+def test_a_text_gets_the_same_labels_however_it_is_sent(sentiment, request_):
+    assert sentiment.post(**request_).json() == like(classified(TEXTS[2]))
+
+
 def test_the_hubs_own_client_works(sentiment):
     (best,) = InferenceClient(sentiment.predictions_url).text_classification(TEXTS[0], top_k=1)
     assert [{"label": best.label, "score": best.score}] == like(classified(TEXTS[0])[:1])

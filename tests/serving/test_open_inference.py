@@ -74,7 +74,7 @@ def test_a_python_model_gets_every_datatype_and_the_requests_details(triton):
 
 @pytest.mark.parametrize("transport", ["http", "grpc"])
 def test_binary_tensors_carry_what_json_cannot(server, transport):
-    arrays = {"half": np.float16([0.1]), "raw": np.array([b"\xff\x00"], object), "large": np.arange(3e6)}
+    arrays = {"half": np.float16([0.1]), "raw": np.array([b"\xff\x00"], object), "large": np.full(700_000, 0.1)}
     compression = {"request_compression_algorithm" if transport == "http" else "compression_algorithm": "gzip"}
     with Triton(server, transport, "echo") as client:
         outputs = client.infer(arrays, arrays, **compression)

@@ -1,10 +1,12 @@
 import copy
+import gzip
+import json
 
 import numpy as np
 import pytest
 import torch
 
-from tests.serving.arrays import from_npy, npy_request
+from tests.serving.arrays import as_npy, from_npy, npy_request
 from tests.serving.models.network import model
 from tests.serving.server import MODELS, eventually
 
@@ -35,6 +37,20 @@ def test_json_rows_and_npy_rows_give_the_modules_own_answer(post):
     assert np.array(post(rows(3).tolist()).json()) == expected
     assert from_npy(post(**npy_request(rows(3)))) == expected
     assert from_npy(post(**npy_request(rows(3).astype(">f8", order="F")))) == expected
+
+
+@pytest.mark.parametrize("content", [as_npy(rows(2)), json.dumps(rows(2).tolist()).encode()], ids=["npy", "json"])
+def test_a_vague_content_type_does_not_hide_an_array(post, content):
+    expected = post(content=content).content
+    vague = "application/octet-stream"
+    assert post(content=content, headers={"content-type": vague}).content == expected
+    assert post(files={"file": ("rows", content, vague)}).content == expected
+    assert post(content=gzip.compress(content), headers={"content-encoding": "gzip"}).content == expected
+    assert "Content-Encoding: gzip" in post(content=gzip.compress(content)).json()["message"]
+
+
+def test_json_that_is_called_text_is_still_rows(post):
+    assert post(content="[1, 2, 3, 4]", headers={"content-type": "text/plain"}).json() == post([1, 2, 3, 4]).json()
 
 
 def test_a_row_without_its_batch_axis_is_answered_without_one(post):

@@ -15,6 +15,7 @@ from jitney.errors import ServingError, bad_input
 Body = tuple[str, bytes | memoryview]
 """The Content-Type as it was sent, and the bytes. A plain tuple, since one is pickled for every request."""
 
+_GZIP_MAGIC = b"\x1f\x8b\x08"
 # curl -d sends the form type with whatever it is given, so that type says nothing about the body.
 _UNTYPED = ("", "application/x-www-form-urlencoded")
 
@@ -34,6 +35,27 @@ def decode(body: Body) -> Any:
     if media_type in _UNTYPED:
         return _sniff(data, charset)
     return bytes(data)
+
+
+def decode_by_content(body: Body, *, takes_text: bool) -> Any:
+    """For a built-in format, to which opaque bytes mean nothing, and text nothing unless it `takes_text`.
+
+    curl -F calls most files application/octet-stream, and a browser's fetch calls JSON text/plain.
+    """
+
+    def looked_into(item: Any) -> Any:
+        if isinstance(item, str) and not takes_text:
+            item = item.encode(errors="replace")
+        if not isinstance(item, bytes):
+            return item
+        if item.startswith(_GZIP_MAGIC):
+            raise bad_input("the body is compressed; say so with the header Content-Encoding: gzip")
+        return decode(("", item))
+
+    item = decode(body)
+    if isinstance(item, dict) and _parse_content_type(body[0])[0] == "multipart/form-data":
+        return {name: looked_into(part) if isinstance(part, bytes) else part for name, part in item.items()}
+    return looked_into(item)
 
 
 def is_npy(body: Body) -> bool:

@@ -142,8 +142,6 @@ class Dispatcher:
 
     def _on_report(self, lane: _Lane, report: Report) -> None:
         events, call, free = report
-        if lane.worker not in self._lanes:  # Its last words can trail the news of its death.
-            return
         ran = self._close_batch(lane, call) if call else ()
         backlog = self.backlog
         if free:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from jitney.bodies.decode import Body, decode
+from jitney.bodies.decode import Body, decode_by_content
 from jitney.bodies.encode import Reply, encode
 from jitney.bodies.tensors import Tensors, as_tensor
 from jitney.errors import bad_input
@@ -43,7 +43,8 @@ class Records:
 
     @classmethod
     def from_body(cls, signature: TakesRecords, body: Body, query: Mapping[str, str]) -> Self:
-        inputs = decode(body) if len(body[1]) else []
+        takes_text = [spec.name for spec in signature.inputs] == ["text"]
+        inputs = decode_by_content(body, takes_text=takes_text) if len(body[1]) else []
         given = {name: _from_query(text) for name, text in query.items() if name in signature.parameters}
         lone = not isinstance(inputs, list)
         if isinstance(inputs, dict):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jitney.bodies.decode import Body, decode
+from jitney.bodies.decode import Body, decode_by_content
 from jitney.bodies.encode import Reply, encode
 from jitney.bodies.tensors import Tensors, as_numbers, as_tensor, by_name, join_rows, map_arrays
 from jitney.errors import bad_input
@@ -40,7 +40,7 @@ class TensorRows:
 
     @classmethod
     def from_body(cls, signature: TakesTensors, body: Body) -> Self:
-        item = decode(body)
+        item = decode_by_content(body, takes_text=False)
         if isinstance(item, list | np.ndarray) and len(signature.inputs) == 1:
             item = {signature.inputs[0].name: item}
         if not isinstance(item, dict):
