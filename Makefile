@@ -1,7 +1,5 @@
 .PHONY: help setup run test lint format test-runtime descriptors check-descriptors
 .DEFAULT_GOAL := help
-# The tests share the machine's cores and ports.
-.NOTPARALLEL:
 
 PYTHON ?= python3
 MODEL ?= examples/sentiment.yaml
@@ -23,7 +21,9 @@ $(VENV)/.installed: pyproject.toml requirements/dev.txt
 run: setup ## Serve the example, or MODEL=your.yaml; ARGS takes more flags
 	$(BIN)/jitney serve $(MODEL) $(ARGS)
 
-test: lint check-generated test-runtime test-cluster ## Run every check and test
+# Side by side, since the cluster tests mostly wait.
+test: lint check-generated ## Run every check and test
+	@$(MAKE) --no-print-directory --jobs=2 test-runtime test-cluster
 
 lint: setup ## Check style, types and layers
 	$(BIN)/ruff check

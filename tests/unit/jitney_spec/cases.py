@@ -108,7 +108,7 @@ ACCEPTED = [
     *(Case("spec.model.uri", uri) for uri in ("http://host:80", "s3://bucket", "gs://b_1/a b/", "az://c/a.zip")),
     *(
         Case("spec.model", {"uri": uri, "sha256": DIGEST})
-        for uri in ("model.py", "https://host/a.zip?next=/", "s3://bucket/a", "pvc://claim/a", "configmap://name/key")
+        for uri in ("/model.py", "https://host/a.zip?next=/", "s3://bucket/a", "pvc://claim/a", "configmap://name/key")
     ),
     Case("spec.model.artifacts", {"a": {"uri": "hf://org/name"}, "b.1": {"uri": "../b.bin", "sha256": DIGEST.upper()}}),
     Case("spec.model.parameters", {"nested": [{"a": 1.5}]}),

@@ -15,5 +15,6 @@ spec:
     trustRemoteCode: true
     installRequirements: true
   batching: {maxStreams: 8}
+  suspend: true
 status:
   observedGeneration: 1
