@@ -10,6 +10,8 @@ USER_ID = 65532
 HTTP_PORT = 8080
 GRPC_PORT = 7070
 METRICS_PORT = 8082
+# On that port, a `Demand` as JSON. A runtime that answers 404 has only the gauge jitney_load.
+DEMAND_PATH = "/demand"
 
 # The resource, cut down to the fields that the user set and the runtime needs.
 SPEC_FILE = PurePosixPath("/etc/jitney/model.json")

@@ -98,7 +98,7 @@ class Model(Section):
     directory."""
     name: RouteName | None = None
     """The model's name in URLs. By default metadata.name."""
-    format: Literal["auto", "python", "torch", "onnx", "huggingface"] = "auto"
+    format: Literal["auto", "python", "torch", "onnx", "huggingface", "torchserve", "triton"] = "auto"
     """What kind of model it is. auto tells from its files."""
     task: Task = "auto"
     """What a Hugging Face model does; feature-extraction gives embeddings, and text-ranking reranks. auto reads it from
