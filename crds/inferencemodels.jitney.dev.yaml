@@ -125,6 +125,8 @@ spec:
                     - torch
                     - onnx
                     - huggingface
+                    - torchserve
+                    - triton
                   task:
                     description: 'What a Hugging Face model does; feature-extraction gives embeddings, and text-ranking
                       reranks. auto reads it from the model. Default: auto.'
@@ -163,10 +165,10 @@ spec:
                         description: The Secret's name, in the model's namespace.
                         type: string
                         maxLength: 253
-                        x-kubernetes-validations:
+                        x-kubernetes-validations: &id001
                         - message: 'must be a Secret''s name: lower-case letters, digits, dashes, dots'
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
-                    required:
+                    required: &id002
                     - name
                   artifacts:
                     description: More files or folders to fetch, by name, each with a uri and optionally a sha256.
@@ -234,6 +236,21 @@ spec:
                     description: 'At start-up, install the requirements.txt that is in the model''s folder, or beside
                       its file. Default: false.'
                     type: boolean
+                  cache:
+                    description: A volume that keeps downloads, exports and compiled code between pods, so that
+                      only the first one makes them.
+                    type: object
+                    properties:
+                      claimName:
+                        description: A PersistentVolumeClaim in the model's namespace, which uid 65532 can write
+                          to. Replicas on several nodes need ReadWriteMany.
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a claim''s name: lower-case letters, digits, dashes, dots'
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    required:
+                    - claimName
                 required:
                 - uri
                 x-kubernetes-validations:
@@ -384,37 +401,91 @@ spec:
                 type: object
                 properties:
                   minReplicas:
-                    description: 'The fewest replicas. Default: 1.'
+                    description: 'The fewest replicas. With 0, an idle model gives up its pods, and the next request
+                      brings one back. Default: 1.'
                     type: integer
                     maximum: 1000000
-                    minimum: 1
+                    minimum: 0
                   maxReplicas:
-                    description: The most replicas. By default minReplicas. Above it, a HorizontalPodAutoscaler
-                      is made.
+                    description: The most replicas. By default minReplicas, and at least 1. Above both, the count
+                      follows the metric.
                     type: integer
                     maximum: 1000000
                     minimum: 1
                   metric:
                     description: 'What to scale on. load is the work offered to a replica, as a share of what it
-                      can sustain. Default: load.'
+                      can sustain. queueDepth is the requests that wait, concurrency those that wait or run, and
+                      latency the p99 as a share of latencyTarget. external leaves the count to an autoscaler of
+                      your own. Default: load.'
                     type: string
                     enum:
                     - load
+                    - queueDepth
+                    - concurrency
+                    - latency
+                    - external
                   target:
-                    description: 'The value of the metric to aim for, per replica. Default: 0.7.'
+                    description: The value of the metric to aim for, per replica. By default 0.7 for load, 4 for
+                      queueDepth, 16 for concurrency and 0.7 for latency.
                     type: number
                     maximum: 1000000
                     minimum: 0
                     x-kubernetes-validations:
                     - message: must be at least 0.001
                       rule: self >= 0.001
+                  scaleToZeroAfter:
+                    description: 'With minReplicas 0, how long a model goes without a request before it gives up
+                      its pods. Default: 10m.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
+                  wakeTimeout:
+                    description: 'With minReplicas 0, how long a request is held while a pod starts. It does not
+                      count in batching.timeout. Default: 10m.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 30s or 1m30s
+                      rule: self.matches(r'^((?:([0-9]{1,6}(?:\.[0-9]+)?)(us|ms|s|m|h))+)$')
+                    - message: must be longer than 0s
+                      rule: self.matches('[1-9]')
                 x-kubernetes-validations:
                 - message: maxReplicas must be at least minReplicas
                   rule: '!has(self.maxReplicas) || !has(self.minReplicas) || self.maxReplicas >= self.minReplicas'
+                - message: with metric external, set maxReplicas and target in your own autoscaler, and not here
+                  rule: '!has(self.metric) || self.metric != ''external'' || !(has(self.maxReplicas) || has(self.target))'
+                - message: scaleToZeroAfter and wakeTimeout need minReplicas 0
+                  rule: has(self.minReplicas) && self.minReplicas == 0 || !(has(self.scaleToZeroAfter) || has(self.wakeTimeout))
+              auth:
+                description: Bearer tokens that callers must send, over HTTP and gRPC. Probes and the metrics port
+                  stay open.
+                type: object
+                properties:
+                  secretRef:
+                    description: A Secret in which each key's value is a token. A change to it takes effect without
+                      a restart.
+                    type: object
+                    properties:
+                      name:
+                        description: The Secret's name, in the model's namespace.
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations: *id001
+                    required: *id002
+                required:
+                - secretRef
               rollout:
                 description: How a change reaches the pods.
                 type: object
                 properties:
+                  allowDowntime:
+                    description: 'When there is no room for one more pod, stop the only replica to make room for
+                      its successor. Default: false.'
+                    type: boolean
                   progressDeadline:
                     description: 'How long a rollout may go without progress before the model counts as Stalled.
                       Default: 20m.'

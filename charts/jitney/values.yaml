@@ -32,3 +32,21 @@ operator:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
+
+monitoring:
+  # prometheus.io/* annotations, for a Prometheus that finds pods by them. A model gets them when its pods next change.
+  scrapeAnnotations: false
+  # These two need the Prometheus Operator's CRDs. The labels are those that your Prometheus selects by.
+  podMonitor:
+    enabled: false
+    labels: {}
+    interval: 15s
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # ConfigMaps for Grafana's sidecar, by default in the release's namespace.
+  dashboards:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+    namespace: ""

@@ -20,6 +20,10 @@ COMMAND = ("jitney", "serve", "--in-cluster", str(SPEC_FILE))
 # The whole claim of a pvc:// model, or every key of a configmap:// one.
 MODEL_MOUNT = PurePosixPath("/mnt/jitney/model")
 
+# If the spec has `auth`, its Secret: each file is one token. The kubelet swaps the files when the Secret changes, and
+# keeps its own beside them, whose names start with "..".
+AUTH_MOUNT = PurePosixPath("/mnt/jitney/auth")
+
 # A runtime that cannot start writes the cause to TERMINATION_LOG and exits with this code.
 CANNOT_START_EXIT_CODE = 3
 TERMINATION_LOG = PurePosixPath("/dev/termination-log")

@@ -81,13 +81,21 @@ class Artifact(Section):
     rules: ClassVar = (SHA256_OF_A_FILE,)
 
 
+def _name_of(kind: str) -> Rule:
+    return matches(
+        "[a-z0-9]([-a-z0-9.]*[a-z0-9])?", f"must be a {kind}'s name: lower-case letters, digits, dashes, dots"
+    )
+
+
 class SecretRef(Section):
-    name: Annotated[
-        str,
-        StringConstraints(max_length=253),
-        matches("[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "must be a Secret's name: lower-case letters, digits, dashes, dots"),
-    ]
+    name: Annotated[str, StringConstraints(max_length=253), _name_of("Secret")]
     """The Secret's name, in the model's namespace."""
+
+
+class Cache(Section):
+    claim_name: Annotated[str, StringConstraints(max_length=253), _name_of("claim")]
+    """A PersistentVolumeClaim in the model's namespace, which uid 65532 can write to. Replicas on several nodes need
+    ReadWriteMany."""
 
 
 class Model(Section):
@@ -118,6 +126,8 @@ class Model(Section):
     """Let a Hugging Face model run the Python code that comes with it."""
     install_requirements: bool = False
     """At start-up, install the requirements.txt that is in the model's folder, or beside its file."""
+    cache: Cache | None = None
+    """A volume that keeps downloads, exports and compiled code between pods, so that only the first one makes them."""
 
     rules: ClassVar = (SHA256_OF_A_FILE,)
 
@@ -176,15 +186,25 @@ class Resources(Section):
     """The most that the container may use. Thread counts follow the CPU limit. For GPUs, set gpu.count."""
 
 
+DEFAULT_TARGETS = {"load": 0.7, "queueDepth": 4.0, "concurrency": 16.0, "latency": 0.7}
+
+
 class Scaling(Section):
-    min_replicas: Count = 1
-    """The fewest replicas."""
+    min_replicas: Annotated[int, Field(ge=0, le=1_000_000)] = 1
+    """The fewest replicas. With 0, an idle model gives up its pods, and the next request brings one back."""
     max_replicas: Count | None = None
-    """The most replicas. By default minReplicas. Above it, a HorizontalPodAutoscaler is made."""
-    metric: Literal["load"] = "load"
-    """What to scale on. load is the work offered to a replica, as a share of what it can sustain."""
-    target: Target = 0.7
-    """The value of the metric to aim for, per replica."""
+    """The most replicas. By default minReplicas, and at least 1. Above both, the count follows the metric."""
+    metric: Literal["load", "queueDepth", "concurrency", "latency", "external"] = "load"
+    """What to scale on. load is the work offered to a replica, as a share of what it can sustain. queueDepth is the
+    requests that wait, concurrency those that wait or run, and latency the p99 as a share of latencyTarget. external
+    leaves the count to an autoscaler of your own."""
+    target: Target | None = None
+    """The value of the metric to aim for, per replica. By default 0.7 for load, 4 for queueDepth, 16 for concurrency
+    and 0.7 for latency."""
+    scale_to_zero_after: PositiveDuration = Duration("10m")
+    """With minReplicas 0, how long a model goes without a request before it gives up its pods."""
+    wake_timeout: PositiveDuration = Duration("10m")
+    """With minReplicas 0, how long a request is held while a pod starts. It does not count in batching.timeout."""
 
     rules: ClassVar = (
         Rule(
@@ -192,14 +212,39 @@ class Scaling(Section):
             "!has(self.maxReplicas) || !has(self.minReplicas) || self.maxReplicas >= self.minReplicas",
             lambda self: self.most_replicas >= self.min_replicas,
         ),
+        Rule(
+            "with metric external, set maxReplicas and target in your own autoscaler, and not here",
+            "!has(self.metric) || self.metric != 'external' || !(has(self.maxReplicas) || has(self.target))",
+            lambda self: self.metric != "external" or (self.max_replicas is None and self.target is None),
+        ),
+        Rule(
+            "scaleToZeroAfter and wakeTimeout need minReplicas 0",
+            "has(self.minReplicas) && self.minReplicas == 0 || !(has(self.scaleToZeroAfter) || has(self.wakeTimeout))",
+            lambda self: self.min_replicas == 0 or not {"scale_to_zero_after", "wake_timeout"} & self.model_fields_set,
+        ),
     )
 
     @property
+    def fewest_awake(self) -> int:
+        return max(self.min_replicas, 1)
+
+    @property
     def most_replicas(self) -> int:
-        return self.max_replicas or self.min_replicas
+        return self.max_replicas or self.fewest_awake
+
+    @property
+    def target_in_force(self) -> float:
+        return self.target or DEFAULT_TARGETS[self.metric]
+
+
+class Auth(Section):
+    secret_ref: SecretRef
+    """A Secret in which each key's value is a token. A change to it takes effect without a restart."""
 
 
 class Rollout(Section):
+    allow_downtime: bool = False
+    """When there is no room for one more pod, stop the only replica to make room for its successor."""
     progress_deadline: PositiveDuration = Duration("20m")
     """How long a rollout may go without progress before the model counts as Stalled."""
 
@@ -264,6 +309,8 @@ class Spec(Section):
     """CPU and memory, as in a container."""
     scaling: Scaling = Scaling()
     """How many replicas to run."""
+    auth: Auth | None = None
+    """Bearer tokens that callers must send, over HTTP and gRPC. Probes and the metrics port stay open."""
     rollout: Rollout = Rollout()
     """How a change reaches the pods."""
     service: Service = Service()
@@ -276,8 +323,9 @@ class Spec(Section):
     def cluster_only_fields(self) -> list[str]:
         """The fields that are set and that only the operator acts on."""
         written = self.as_written()
-        fields = [name for name in ("resources", "scaling", "rollout", "service", "pod", "suspend") if name in written]
-        nested = (("model", "secretRef"), ("runtime", "image"), ("gpu", "resource"))
+        whole = ("resources", "scaling", "auth", "rollout", "service", "pod", "suspend")
+        fields = [name for name in whole if name in written]
+        nested = (("model", "secretRef"), ("model", "cache"), ("runtime", "image"), ("gpu", "resource"))
         return fields + [f"{section}.{name}" for section, name in nested if name in written.get(section, {})]
 
 

@@ -47,6 +47,8 @@ spec:
           ports:
             - name: https
               containerPort: 8443
+            - name: metrics
+              containerPort: 8082
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 1

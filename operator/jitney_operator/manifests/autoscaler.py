@@ -18,7 +18,7 @@ def autoscaler(model: InferenceModel) -> Manifest:
     metric = {
         "describedObject": {**kinds.MODEL.header, "name": model.metadata.name},
         "metric": {"name": LOAD_METRIC},
-        "target": {"type": "AverageValue", "averageValue": quantity(scaling.target)},
+        "target": {"type": "AverageValue", "averageValue": quantity(scaling.target_in_force)},
     }
     spec = {
         "scaleTargetRef": {**kinds.DEPLOYMENT.header, "name": model.metadata.name},

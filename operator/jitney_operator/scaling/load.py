@@ -30,7 +30,7 @@ async def model_load(cluster: Cluster, gauges: Gauges, key: Key) -> float:
         raise NoLoadError(f"{key} is not valid: {error}") from None
     pods = ready(await pods_of(cluster, deployment)) if deployment and is_owned_by(model, deployment) else []
     readings = await asyncio.gather(*(gauges.read(pod, LOAD_METRIC) for pod in pods))
-    return total(readings, model.spec.scaling.target)
+    return total(readings, model.spec.scaling.target_in_force)
 
 
 def total(readings: Sequence[float | None], target: float) -> float:

@@ -40,4 +40,4 @@ def autoscaling(model: InferenceModel, observed: Observed, metrics_rival: str | 
     if condition_of(observed.autoscaler or {}, "ScalingLimited").get("reason") == "TooManyReplicas":
         return Finding("True", "AtMaxReplicas", f"The load calls for more than maxReplicas, {scaling.most_replicas}.")
     bounds = f"{scaling.min_replicas} to {scaling.most_replicas} replicas"
-    return Finding("True", "FollowingLoad", f"{bounds}, aiming at a load of {scaling.target:g} on each.")
+    return Finding("True", "FollowingLoad", f"{bounds}, aiming at a load of {scaling.target_in_force:g} on each.")

@@ -46,6 +46,7 @@ def test_the_fields_that_only_a_cluster_reads_are_listed_if_set():
         *("resources", "scaling", "rollout", "service", "pod", "suspend", "runtime.image", "gpu.resource")
     ]
     assert parse(STORED["v1alpha1-0.1.0-remote"]).spec.cluster_only_fields() == ["suspend", "model.secretRef"]
+    assert {"auth", "model.cache"} <= set(parse(STORED["v1alpha1-0.1.0-sleeping"]).spec.cluster_only_fields())
 
 
 def test_a_refusal_does_not_repeat_a_signed_query():
