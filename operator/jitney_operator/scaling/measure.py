@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import zip_longest
-from statistics import fmean
+from itertools import accumulate, zip_longest
 
 from jitney_spec.demand import STEP_S, Demand
 
@@ -12,10 +11,13 @@ TOLERANCE = 0.1
 
 _HISTORIES = {"load": "load", "queueDepth": "queue_depth", "concurrency": "concurrency", "latency": "latency"}
 _STEADY_STEPS = round(10 / STEP_S)
-_BURST_STEPS = round(1 / STEP_S)
+_BURST_STEPS = round(1.5 / STEP_S)
 # Longer than an HPA's 15 s between looks, so that it sees whatever the operator acted on.
 _HELD_STEPS = round(20 / STEP_S)
-_BURST_RATIO = 2.0
+_NEEDED_STEPS = _HELD_STEPS + _BURST_STEPS + _STEADY_STEPS
+_BURST_RATIO = 1.5
+# Latency has no bound once a queue grows, and says little of how many replicas would clear it.
+_MOST_LATENCY_RATIO = 3.0
 
 
 def measure(reports: Sequence[Demand | None], metric: str, target: float) -> float | None:
@@ -26,10 +28,10 @@ def measure(reports: Sequence[Demand | None], metric: str, target: float) -> flo
     known = [history for report in reports if report and (history := getattr(report, _HISTORIES[metric]))]
     if not known:
         return None
-    totals = [sum(values) for values in zip_longest(*known, fillvalue=0.0)]
-    total = _held_peak(totals, _STEADY_STEPS)
-    if (burst := _held_peak(totals, _BURST_STEPS)) > _BURST_RATIO * max(total, target):
-        total = burst
+    known = [history[:_NEEDED_STEPS] for history in known]
+    if metric == "latency":
+        known = [[min(value, _MOST_LATENCY_RATIO * target) for value in history] for history in known]
+    total = _held_peak(list(map(sum, zip_longest(*known, fillvalue=0.0))), target)
     total += (len(reports) - len(known)) * max(total / len(known), target)
     return total / len(reports) if metric == "latency" else total
 
@@ -40,5 +42,19 @@ def replicas_for(value: float, metric: str, target: float, *, current: int, read
     return current if abs(needed - current) <= TOLERANCE * current else math.ceil(needed)
 
 
-def _held_peak(totals: Sequence[float], steps: int) -> float:
-    return max(fmean(totals[age : age + steps]) for age in range(max(1, min(_HELD_STEPS, len(totals) - steps + 1))))
+def _held_peak(totals: Sequence[float], target: float) -> float:
+    """The highest recent level. A level is a long mean, or a short one if that stands well above what came before.
+
+    Each moment is judged only by what preceded it, so a peak stays what it was for as long as it is held.
+    """
+    sums = [0.0, *accumulate(totals)]
+    sums += sums[-1:] * _NEEDED_STEPS  # Before the replicas' histories began, there was no work.
+    peak = 0.0
+    for age in range(_HELD_STEPS):
+        began = age + _BURST_STEPS
+        steady = (sums[age + _STEADY_STEPS] - sums[age]) / _STEADY_STEPS
+        burst = (sums[began] - sums[age]) / _BURST_STEPS
+        before = (sums[began + _STEADY_STEPS] - sums[began]) / _STEADY_STEPS
+        # By chance alone, a few replicas' short mean strays much further than that of many.
+        peak = max(peak, steady, burst if burst > _BURST_RATIO * before + target else 0.0)
+    return peak

@@ -2,22 +2,29 @@
 
 import inspect
 from collections.abc import Callable, Generator, Mapping, Sequence, Sized
-from contextlib import closing
+from contextlib import closing, suppress
+from copy import deepcopy
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.datastructures import Headers
 
 from jitney.bodies.decode import Body, decode, is_npy
-from jitney.bodies.encode import Reply, encode
+from jitney.bodies.encode import Reply, as_array, encode
 from jitney.bodies.tensors import Tensors, as_tensors
-from jitney.errors import StartupError, model_failed
+from jitney.errors import ServingError, StartupError, model_failed
 from jitney.formats.caller import Caller
-from jitney.formats.interface import Predictor
+from jitney.formats.interface import Example, Predictor
 from jitney.formats.signature import TakesItems
 
 Payload = tuple[Body | Tensors, Caller | None]
 _ARGUMENTS = {"predict": "batch", "preprocess": "item", "postprocess": "result", "stream": "item"}
+
+
+class _Decoded(NamedTuple):
+    """In place of a body: the model's example, which need not survive being encoded."""
+
+    item: Any
 
 
 class HookedModel(Predictor):
@@ -33,8 +40,10 @@ class HookedModel(Predictor):
             platform="python", predicts="predict" in hooks, streams="stream" in hooks, reads_caller=bool(readers)
         )
 
-    def prepare(self, payload: Payload) -> Any:
+    def prepare(self, payload: Payload | tuple[_Decoded, None]) -> Any:
         content, caller = payload
+        if isinstance(content, _Decoded):  # Each row gets copies, since hooks may change what they are given.
+            return self._preprocess(deepcopy(content.item), _warm_up_caller())
         return self._preprocess(content if isinstance(content, dict) else decode(content), caller)
 
     def predict(self, batch: list[Any]) -> Sequence[Any]:
@@ -64,7 +73,7 @@ class HookedModel(Predictor):
         example = getattr(self._model, "example", None)
         if example is None:
             return
-        payload = (("", b""), Caller({}, Headers(), "warm-up"))
+        payload = (("", b""), _warm_up_caller())
         item = self._preprocess(example, payload[1])
         if self.signature.predicts:
             results = self.predict([item])
@@ -75,6 +84,24 @@ class HookedModel(Predictor):
             if isinstance(result, Exception):
                 raise result
             self.finish(result, payload)
+
+    def examples(self) -> Sequence[Example]:
+        example = getattr(self._model, "example", None)
+        if example is None or not self.signature.predicts:
+            return ()
+        return [Example((_Decoded(example), None), _size_if_sent(example))]
+
+
+def _warm_up_caller() -> Caller:
+    return Caller({}, Headers(), "warm-up")
+
+
+def _size_if_sent(item: Any) -> int:
+    if (array := as_array(item)) is not None:
+        return array.size or 1
+    with suppress(ServingError):
+        return len(encode(item, as_npy=False)[2]) or 1
+    return 1
 
 
 def _reads_request(hook: Callable[..., Any], label: str) -> bool:

@@ -15,6 +15,9 @@ _SAMPLES_PER_CELL = 5
 _HALF_LIFE_BATCHES = 100
 _LEAST_WEIGHT = 0.01
 _REFIT_AFTER_S = 0.25
+# While the fit foretells each batch about this well, it is made again only once in so many.
+_UNSURPRISING = 0.15
+_REFIT_AFTER_BATCHES = 32
 
 
 class Cost(NamedTuple):
@@ -57,7 +60,7 @@ class CostModel:
     def __init__(self) -> None:
         self.cost = Cost()
         self._cells: dict[tuple[int, int], _Cell] = {}
-        self._batches = 0
+        self._batches = self._fitted_batches = 0
         self._unfitted_s = 0.0
 
     def observe(self, rows: int, size: int, seconds: float) -> None:
@@ -66,9 +69,13 @@ class CostModel:
         cell.samples.append((max(seconds, 1e-6), rows, size))
         self._batches = cell.last_batch = self._batches + 1
         self._unfitted_s += seconds + _HAND_OVER_S
-        if len(cell.samples) <= 3 or self._unfitted_s >= _REFIT_AFTER_S:
-            self._unfitted_s = 0.0
+        if len(cell.samples) <= 3 or (self._unfitted_s >= _REFIT_AFTER_S and self._is_in_doubt(rows, size, seconds)):
+            self._unfitted_s, self._fitted_batches = 0.0, self._batches
             self.cost = self._fit()
+
+    def _is_in_doubt(self, rows: int, size: int, seconds: float) -> bool:
+        is_old = self._batches - self._fitted_batches >= _REFIT_AFTER_BATCHES
+        return is_old or not math.isclose(self.cost.seconds(rows, size), seconds, rel_tol=_UNSURPRISING)
 
     def _fit(self) -> Cost:
         terms, weights = [], []

@@ -1,5 +1,6 @@
 """An image classifier, as a `Predictor`."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +14,17 @@ from jitney.formats.huggingface.folder import Folder
 from jitney.formats.huggingface.network import engine_for
 from jitney.formats.huggingface.tasks import Values
 from jitney.formats.huggingface.tasks.classification import ImageClassification
-from jitney.formats.interface import Placement
-from jitney.formats.signature import Record
+from jitney.formats.interface import Example, Placement
+from jitney.formats.parameters import resolve
+from jitney.formats.signature import Record, TakesRecords
 from jitney.formats.tensors.model import Inputs, TensorModel
 
 Payload = tuple[Sequence[Record], Values]
 
 
 class ImageModel(TensorModel):
+    signature: TakesRecords
+
     def __init__(self, config: Any, folder: Folder, placement: Placement) -> None:
         spec = placement.spec
         self._task = ImageClassification(config)
@@ -40,6 +44,10 @@ class ImageModel(TensorModel):
     def warm_up(self) -> None:
         self.warm_up_with([self._example])
         super().warm_up()
+
+    def examples(self) -> Sequence[Example]:
+        Image.effect_noise((500, 375), 16).convert("RGB").save(jpeg := io.BytesIO(), "JPEG")
+        return [Example(([{"image": jpeg.getvalue()}], resolve(self.signature.parameters, {})), jpeg.tell())]
 
     def _pixels(self, image: Image.Image) -> NDArray[np.float32]:
         return np.asarray(self._processor(image)["pixel_values"], np.float32)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle, islice
 from time import perf_counter
 from typing import Any
 
@@ -13,8 +14,9 @@ from jitney.formats.huggingface.network import engine_for
 from jitney.formats.huggingface.passes import plan_passes
 from jitney.formats.huggingface.tasks import TextTask, Values
 from jitney.formats.huggingface.tokens import Encoding
-from jitney.formats.interface import Placement, Predictor
-from jitney.formats.signature import Record
+from jitney.formats.interface import Example, Placement, Predictor
+from jitney.formats.parameters import resolve
+from jitney.formats.signature import Record, TakesRecords
 
 Payload = tuple[Sequence[Record], Values]
 Item = list[Sequence[Encoding]]
@@ -29,9 +31,13 @@ _CPU_TOKEN_BUDGET = 2048
 _GPU_TOKEN_BUDGET = 32_768
 # On a CPU a pass costs about as much as reading the weights. A timing far above that only shows a busy machine.
 _CPU_PASS_COST_TOKENS_PER_THREAD = 16
+_EXAMPLE_WORDS = ("the", "taxi", "leaves", "with", "whoever", "is", "waiting", "there")
+_EXAMPLE_LENGTHS = (16, 96)
 
 
 class TextModel(Predictor):
+    signature: TakesRecords
+
     def __init__(self, task: TextTask, folder: Folder, placement: Placement) -> None:
         spec, tokens = placement.spec, task.tokens
         self.signature = task.signature(spec.model.parameters)
@@ -77,6 +83,15 @@ class TextModel(Predictor):
                 self._engine.run(self._stage(self._tokens.sample(rows, length)))
         self._pass_cost_tokens = min(self._pass_cost_tokens, self._measure_pass_cost())
         self._engine.freeze()
+
+    def examples(self) -> Sequence[Example]:
+        """A sentence and a paragraph, as far as the model's limit is likely to allow."""
+        *questions, last = self._task.inputs
+        values, examples = resolve(self.signature.parameters, {}), []
+        for words in sorted({min(length, self._tokens.limit // 4) or 1 for length in _EXAMPLE_LENGTHS}):
+            record = dict.fromkeys(questions, "who") | {last: " ".join(islice(cycle(_EXAMPLE_WORDS), words))}
+            examples.append(Example(([record], values), sum(map(len, record.values()))))
+        return examples
 
     def _measure_pass_cost(self) -> float:
         """What one more pass costs, in tokens: a few dozen on a CPU, and thousands on a GPU."""

@@ -11,7 +11,7 @@ from jitney.bodies.tensors import join_rows, map_arrays
 from jitney.errors import model_failed
 from jitney.formats.engines import Engine, joined
 from jitney.formats.engines.buckets import bucket
-from jitney.formats.interface import Predictor
+from jitney.formats.interface import Example, Predictor
 
 Inputs = Sequence[NDArray[Any]]
 
@@ -25,9 +25,10 @@ class Pass(NamedTuple):
 class TensorModel(Predictor):
     def __init__(self, engine: Engine, *, most_rows: int | None = None, padded_rows: Sequence[int] = ()) -> None:
         """A pass takes at most `most_rows`, and is filled up to one of `padded_rows`."""
-        self._engine = engine
+        self.engine = engine
         self._most_rows = most_rows
         self._padded_rows = padded_rows
+        self._examples: list[Example] = []
 
     def collate(self, items: list[Inputs]) -> tuple[list[int], list[Pass]]:
         counts = [len(item[0]) for item in items]
@@ -43,19 +44,23 @@ class TensorModel(Predictor):
         return [_rows_of(output, start, stop) for start, stop in pairwise(accumulate(counts, initial=0))]
 
     def warm_up(self) -> None:
-        self._engine.freeze()
+        self.engine.freeze()
 
     def warm_up_with(self, row: Inputs) -> Any:
         """Run every shape that a pass can have, and return one row's output. Two rows show if it has a batch axis."""
         for rows in self._padded_rows or (1, 2):
             outputs = self.predict(self.collate([row] * rows))
+        self._examples = [Example(row, sum(array.size for array in row))]
         return outputs[0]
+
+    def examples(self) -> Sequence[Example]:
+        return self._examples
 
     def _stage(self, inputs: Sequence[Inputs]) -> Pass:
         rows = sum(map(len, inputs[0]))
         if spare := bucket(rows, self._padded_rows) - rows:
             inputs = [[*pieces, np.repeat(pieces[-1][-1:], spare, axis=0)] for pieces in inputs]
-        return Pass(rows, rows + spare, self._engine.stage(inputs))
+        return Pass(rows, rows + spare, self.engine.stage(inputs))
 
     def _run(self, one: Pass) -> Any:
         def unpadded(array: NDArray[Any]) -> NDArray[Any]:
@@ -66,7 +71,7 @@ class TensorModel(Predictor):
                 )
             return array[: one.rows]
 
-        return map_arrays(unpadded, self._engine.run(one.staged))
+        return map_arrays(unpadded, self.engine.run(one.staged))
 
 
 def _rows_of(output: Any, start: int, stop: int) -> Any:

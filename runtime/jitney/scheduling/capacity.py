@@ -1,0 +1,114 @@
+"""How much a replica could sustain, by its cost model, with one request in a hundred late. Arrivals are random."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from statistics import fmean
+from typing import NamedTuple
+
+from jitney.scheduling.cost import Cost
+from jitney.scheduling.policy import Limits
+
+Shape = tuple[int, int]
+"""A request's rows and size."""
+
+_LATE_SHARE = 0.01
+_LATE_EXPONENT = -math.log(_LATE_SHARE)
+# A request that is late however idle the replica is cannot be saved by more replicas. This holds its price to four
+# times its work.
+_MOST_EXPONENT = 2.3
+_MOST_STREAM_STATES = 128
+
+
+class Capacity(NamedTuple):
+    rows_per_s: float
+    """Within the latency target."""
+    request_s: float
+    """What each request adds to a long queue."""
+    lone_s: float
+    batch_s: float
+    """One call, when the queue is long."""
+
+
+def batch_capacity(shapes: Sequence[Shape], cost: Cost, limits: Limits, most_rows: int) -> Capacity:
+    """For requests like `shapes`, in batches of up to `most_rows`.
+
+    A busy worker goes in rounds: it takes all who came during the last one. Longer rounds batch better, but a request
+    may wait for one and run in the next, which leaves less of the target for the queue's ups and downs.
+    """
+    counts = Counter(shapes)
+    shapes = shapes if len(counts) > 1 else shapes[:1]
+    mean_rows, workers = fmean(rows for rows, _ in shapes), max(limits.workers, 1)
+    rounds_s = {length: _round_s(shapes, length, cost, limits) for length in _lengths(int(most_rows / mean_rows))}
+
+    best = 0.0
+    for length, round_s in rounds_s.items():
+        slack_s = limits.latency_target_s - (2 - 1 / length) * round_s
+        if slack_s > 0 or length == 1:
+            # The round's time is shared among its requests by how costly each is.
+            weights = [(rows * cost.seconds(length, size), count) for (rows, size), count in counts.items()]
+            scale = round_s / length / workers * counts.total() / sum(weight * count for weight, count in weights)
+            price_s = sum(count * _with_margin(weight * scale, slack_s) for weight, count in weights)
+            best = max(best, counts.total() / price_s)
+    quickest = min(rounds_s, key=lambda length: rounds_s[length] / length)
+    return Capacity(best * mean_rows, rounds_s[quickest] / quickest / workers, rounds_s[1], rounds_s[quickest])
+
+
+def stream_capacity(gap: Cost, most_streams: int, target_s: float) -> float:
+    """Parts a second, where `gap` is the time between one stream's parts by how many are open.
+
+    A stream is badly served if it is refused, or if so many are open that its parts are further apart than the target.
+    This is Erlang's loss formula, for lines that slow each other down.
+    """
+    stride = math.ceil(most_streams / _MOST_STREAM_STATES)
+    opened = range(stride, most_streams + 1, stride)
+    speeds = [count / gap.seconds(count, 1) for count in opened if count == stride or gap.seconds(count, 1) <= target_s]
+    low, high = max(speeds) / 4, max(speeds)
+    for _ in range(10):
+        offered, lost = (low + high) / 2, 1.0
+        for speed in speeds:
+            lost = offered * lost / (speed + offered * lost)
+        low, high = (low, offered) if lost > _LATE_SHARE else (offered, high)
+    return low
+
+
+def _with_margin(work_s: float, slack_s: float) -> float:
+    """A request's effective bandwidth: if these sum to under a second each second, few requests outwait the slack.
+
+    It follows from Kingman's bound on the tail of a queue's wait.
+    """
+    exponent = min(_LATE_EXPONENT * work_s / slack_s, _MOST_EXPONENT) if slack_s > 0 else _MOST_EXPONENT
+    return work_s * math.expm1(exponent) / exponent
+
+
+def _lengths(most: int) -> Iterator[int]:
+    length = 1
+    while length < most:
+        yield length
+        length = math.ceil(length * 1.5)
+    yield max(most, 1)
+
+
+def _round_s(shapes: Sequence[Shape], length: int, cost: Cost, limits: Limits) -> float:
+    """The mean time for `length` requests that came one after another."""
+    arrivals = cycle(shapes)
+    rounds = math.ceil(len(shapes) / length)
+    return sum(_batched_s(Counter(islice(arrivals, length)), cost, limits) for _ in range(rounds)) / rounds
+
+
+def _batched_s(shapes: Counter[Shape], cost: Cost, limits: Limits) -> float:
+    """Largest first, with a new batch wherever that is quicker than padding all the rest."""
+
+    def seconds(rows: int, size: int) -> float:
+        calls = math.ceil(rows / max(1, min(limits.max_rows, limits.max_volume / size)))
+        return calls * cost.seconds(math.ceil(rows / calls), size)
+
+    line = sorted(((size, rows * count) for (rows, size), count in shapes.items()), reverse=True)
+    (padded, held), total_s = line[0], 0.0
+    rest = sum(rows for _, rows in line[1:])
+    for size, rows in line[1:]:
+        if (held_s := seconds(held, padded)) + seconds(rest, size) < seconds(held + rest, padded):
+            padded, held, total_s = size, 0, total_s + held_s
+        held, rest = held + rows, rest - rows
+    return total_s + seconds(held, padded)
