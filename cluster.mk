@@ -1,6 +1,6 @@
 # Images, lock files, generated files and the cluster tests. Included by the Makefile.
 
-.PHONY: images image-operator image-cpu image-cuda lock generate check-generated test-cluster
+.PHONY: images image-operator image-cpu image-cuda lock generate check-generated test-cluster bench-cluster
 
 BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(if $(shell command -v $(tool)),$(tool))))
 BUILD_FLAGS ?=
@@ -39,10 +39,10 @@ lock: setup ## Bring the lock files in line with pyproject.toml; UPGRADE=1 also 
 	$(compile) pyproject.toml --all-extras --group dev --constraints requirements/pins.in -o requirements/dev.txt
 	$(compile_for_image) requirements/build.in -o requirements/build.txt
 	$(compile_for_image) requirements/operator.in -o requirements/operator.txt
-	$(compile_for_image) pyproject.toml --extra all --excludes requirements/runtime-cpu.excludes \
+	$(compile_for_image) pyproject.toml --extra all --extra vision --excludes requirements/runtime-cpu.excludes \
 		-o requirements/runtime-cpu.txt
-	$(compile_for_image) pyproject.toml requirements/runtime-cuda.in --extra all --no-emit-package onnxruntime \
-		-o requirements/runtime-cuda.txt
+	$(compile_for_image) pyproject.toml requirements/runtime-cuda.in --extra all --extra vision \
+		--no-emit-package onnxruntime -o requirements/runtime-cuda.txt
 
 generate: setup ## Write the CRD and the field reference from crds/jitney_spec
 	$(BIN)/python -m jitney_spec.generate
@@ -52,3 +52,7 @@ check-generated: setup
 
 test-cluster: setup ## Test on a real Kubernetes: minicluster, or the kind cluster named by KIND_CLUSTER
 	@PYTHON=$(abspath $(BIN))/python tests/cluster/run
+
+bench-cluster: setup ## Time cold starts, bursts and 1,000 models on minicluster; ARGS=--help lists the filters
+	@PYTHON=$(abspath $(BIN))/python MINICLUSTER_HPA_PERIOD=15s \
+		tests/cluster/run --exec $(BIN)/python -m benchmarks.cluster $(ARGS)

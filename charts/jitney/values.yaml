@@ -10,7 +10,8 @@ operator:
   image: ""
   imagePullPolicy: IfNotPresent
   imagePullSecrets: []
-  # One replica writes, and all serve the metrics API. While that API is down, no namespace can be deleted.
+  # One replica writes, and all serve the metrics API and wake models. While that API is down, no
+  # namespace can be deleted.
   replicas: 2
   logLevel: info
   resources:
@@ -32,6 +33,30 @@ operator:
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
+
+autoscaling:
+  # hpa: a HorizontalPodAutoscaler for each model, fed by the operator on custom.metrics.k8s.io.
+  # direct: the operator sets the counts itself, and serves no such API.
+  # auto: hpa, unless someone else serves that API.
+  mode: auto
+  # How long the load must stay lower before a replica goes. If null, the HPA's own default, which is 300.
+  scaleDownDelaySeconds: null
+
+# If not empty, the operator has rights in these namespaces alone, and a model anywhere else gets no pods and no status.
+watchNamespaces: []
+
+networkPolicy:
+  # Let nothing reach the operator but on its own ports, from the peers below. An empty list means anyone.
+  enabled: false
+  # The API server, which is usually an ipBlock.
+  apiServerFrom: []
+  metricsFrom: []
+  # Callers of sleeping models.
+  activatorFrom: []
+  # Each of these namespaces also gets a policy for its models' pods, which always admits the operator.
+  modelNamespaces: []
+  callersFrom:
+    - podSelector: {}
 
 monitoring:
   # prometheus.io/* annotations, for a Prometheus that finds pods by them. A model gets them when its pods next change.

@@ -14,6 +14,7 @@ from kubernetes.aio import client, config
 from jitney_operator.kinds import Key, Kind, Manifest
 
 FIELD_MANAGER = "jitney"
+COUNT_MANAGER = "jitney-replicas"
 _TIMEOUT = aiohttp.ClientTimeout(total=15)
 
 

@@ -9,11 +9,13 @@ from typing import Any
 import kopf
 
 from jitney_operator import kinds
+from jitney_operator.activator.server import Activator
 from jitney_operator.kinds import Key, Kind, Manifest
+from jitney_operator.manifests.activator_slice import berth_of
 from jitney_spec.resource import MODEL_LABEL
 from jitney_spec.uri import Uri
 
-_OURS_ONLY = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.POD)
+_OURS_ONLY = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.POD, kinds.BUDGET, kinds.ENDPOINT_SLICE)
 # A model's source and a rival autoscaler carry no label of ours.
 _ALL = (kinds.MODEL, kinds.CONFIG_MAP, kinds.AUTOSCALER)
 
@@ -41,12 +43,18 @@ class Models:
         return {model for name in names if (model := Key(key.namespace, name)) in self._sources}
 
 
-def registry(enqueue: Callable[[Key], None]) -> kopf.OperatorRegistry:
+def registry(enqueue: Callable[[Key], None], activator: Activator) -> kopf.OperatorRegistry:
     handlers = kopf.OperatorRegistry()
     models = Models()
 
     async def on_event(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-        for key in models.concerned_by(param, dict(event["object"]), deleted=event["type"] == "DELETED"):
+        changed, deleted = dict(event["object"]), event["type"] == "DELETED"
+        if param == kinds.ENDPOINT_SLICE and (berth := berth_of(changed)):
+            if deleted:
+                activator.close(berth)
+            else:
+                await activator.open(berth)
+        for key in models.concerned_by(param, changed, deleted=deleted):
             enqueue(key)
 
     for kind in (*_ALL, *_OURS_ONLY):
@@ -66,6 +74,7 @@ def settings() -> kopf.OperatorSettings:
     chosen.watching.connect_timeout = 10
     chosen.watching.server_timeout = 300
     chosen.watching.client_timeout = 330
+    chosen.watching.inactivity_timeout = 70  # The API server sends a bookmark every minute, so this is a dead watch.
     for kind in _OURS_ONLY:
         chosen.watching.label_selectors[kind.group, kind.version, kind.plural] = MODEL_LABEL
     return chosen

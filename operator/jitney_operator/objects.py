@@ -22,6 +22,12 @@ def holds(manifest: Manifest, condition: str) -> bool:
     return condition_of(manifest, condition).get("status") == "True"
 
 
+def lacks_room(pod: Manifest) -> bool:
+    """Whether a node would take the pod if another pod left."""
+    scheduled = condition_of(pod, "PodScheduled")
+    return scheduled.get("status") == "False" and "Insufficient " in scheduled.get("message", "")
+
+
 def is_deleted(manifest: Manifest) -> bool:
     return "deletionTimestamp" in manifest["metadata"]
 

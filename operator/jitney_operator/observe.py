@@ -7,7 +7,9 @@ from jitney_operator import kinds
 from jitney_operator.cluster import Cluster
 from jitney_operator.gauges import Gauges
 from jitney_operator.kinds import Key, Manifest
+from jitney_operator.manifests.activator_slice import SERVICE_LABEL
 from jitney_operator.manifests.autoscaler import is_aimed_at
+from jitney_operator.manifests.budget import covers, may_have_several
 from jitney_operator.manifests.metadata import is_owned_by, key_of
 from jitney_operator.objects import controller_of, holds
 from jitney_operator.observed import Observed, ready
@@ -18,27 +20,39 @@ from jitney_spec.uri import Uri
 _LATENCY_TARGET_METRIC = "jitney_latency_target_seconds"
 
 
-async def observe(cluster: Cluster, gauges: Gauges, model: InferenceModel) -> Observed:
+async def observe(cluster: Cluster, gauges: Gauges, model: InferenceModel, *, has_berth: bool) -> Observed:
     key = key_of(model)
-    deployment, service, autoscaler, unlabelled_autoscalers, copies, source = await asyncio.gather(
-        cluster.get(kinds.DEPLOYMENT, key),
-        cluster.get(kinds.SERVICE, key),
-        cluster.get(kinds.AUTOSCALER, key),
-        cluster.find(kinds.AUTOSCALER, key.namespace, labels=f"!{MODEL_LABEL}"),
-        cluster.find(kinds.CONFIG_MAP, key.namespace, labels=f"{MODEL_LABEL}={key.name}"),
-        _source(cluster, model),
+    (deployment, service, autoscaler, source), (unlabelled_autoscalers, copies, budgets, slices) = await asyncio.gather(
+        asyncio.gather(
+            cluster.get(kinds.DEPLOYMENT, key),
+            cluster.get(kinds.SERVICE, key),
+            cluster.get(kinds.AUTOSCALER, key),
+            _source(cluster, model),
+        ),
+        asyncio.gather(
+            cluster.find(kinds.AUTOSCALER, key.namespace, labels=f"!{MODEL_LABEL}"),
+            cluster.find(kinds.CONFIG_MAP, key.namespace, labels=f"{MODEL_LABEL}={key.name}"),
+            _budgets(cluster, model),
+            _slices(cluster, model, has_berth),
+        ),
     )
 
     def own(child: Manifest | None) -> Manifest | None:
         return child if child and is_owned_by(model, child) else None
 
     autoscalers = [autoscaler, *(other for other in unlabelled_autoscalers if is_aimed_at(model, other))]
+    rivals = [other for other in autoscalers if other and not own(other)]
     observed = Observed(
         deployment=own(deployment),
         service=own(service),
         autoscaler=own(autoscaler),
+        budget=next(filter(own, budgets), None),
+        activator_slice=next(filter(own, slices), None),
         namesakes=[child for child in (deployment, service) if child and not own(child)],
-        rival_autoscalers=[other for other in autoscalers if other and not own(other)],
+        rival_autoscalers=rivals,
+        rival_scaler=next((rival for rival in rivals if is_aimed_at(model, rival)), None),
+        has_rival_budget=not all(map(own, budgets)),
+        pod_slices=[each for each in slices if not own(each)],
         source=source,
         copies=[copy for copy in copies if own(copy)],
         pods=await pods_of(cluster, own(deployment)),
@@ -68,6 +82,23 @@ async def _source(cluster: Cluster, model: InferenceModel) -> Manifest | None:
     if uri.scheme != "configmap":
         return None
     return await cluster.get(kinds.CONFIG_MAP, Key(model.metadata.namespace, uri.name))
+
+
+async def _budgets(cluster: Cluster, model: InferenceModel) -> list[Manifest]:
+    """The one with the model's name, and any other that covers its pods."""
+    key = key_of(model)
+    named = await cluster.get(kinds.BUDGET, key)
+    others = (
+        await cluster.find(kinds.BUDGET, key.namespace, labels=f"!{MODEL_LABEL}") if may_have_several(model) else []
+    )
+    return [each for each in (named, *(other for other in others if covers(model, other))) if each]
+
+
+async def _slices(cluster: Cluster, model: InferenceModel, has_berth: bool) -> list[Manifest]:
+    if model.spec.scaling.min_replicas and not has_berth:
+        return []
+    namespace, name = key_of(model)
+    return await cluster.find(kinds.ENDPOINT_SLICE, namespace, labels=f"{SERVICE_LABEL}={name}")
 
 
 async def _latency_target_s(gauges: Gauges, observed: Observed) -> float | None:

@@ -24,3 +24,50 @@ labels:
 namespace: {{ .Release.Namespace | quote }}
 {{ include "jitney.clusterMetadata" . }}
 {{- end }}
+
+{{/* What the operator may do in a namespace whose models it serves. */}}
+{{- define "jitney.modelRules" -}}
+# Models: their status can be written, and their spec cannot.
+- apiGroups: [jitney.dev]
+  resources: [inferencemodels]
+  verbs: [get, list, watch]
+- apiGroups: [jitney.dev]
+  resources: [inferencemodels/status]
+  verbs: [patch]
+
+# What a model becomes. Deployments and Services are deleted by the garbage collector alone.
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+# They lead a sleeping model's Service to the activator.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch, create, patch, delete]
+# configmap:// models and their copies.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, patch, delete]
+
+# Which pods are a model's own, and why one does not start.
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create]
+{{- end }}

@@ -4,42 +4,9 @@ kind: ClusterRole
 metadata:
   {{- include "jitney.clusterMetadata" . | nindent 2 }}
 rules:
-  # Models: their status can be written, and their spec cannot.
-  - apiGroups: [jitney.dev]
-    resources: [inferencemodels]
-    verbs: [get, list, watch]
-  - apiGroups: [jitney.dev]
-    resources: [inferencemodels/status]
-    verbs: [patch]
-
-  # What a model becomes. Deployments and Services are deleted by the garbage collector alone.
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [apps]
-    resources: [deployments/scale]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [get, list, watch, create, patch, delete]
-  # configmap:// models and their copies, and the API server's CA in kube-system.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch, create, patch, delete]
-
-  # Which pods are a model's own, and why one does not start.
-  - apiGroups: [apps]
-    resources: [replicasets]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list, create]
+  {{- if not .Values.watchNamespaces }}
+  {{- include "jitney.modelRules" . | nindent 2 }}
+  {{- end }}
 
   # The metrics API.
   - apiGroups: [apiregistration.k8s.io]
@@ -49,6 +16,10 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta1.custom.metrics.k8s.io]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
     verbs: [get]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]

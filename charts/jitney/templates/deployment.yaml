@@ -1,4 +1,6 @@
 {{- $operator := .Values.operator }}
+{{- /* `helm upgrade --reuse-values` leaves out the values that an earlier chart did not have. */}}
+{{- $values := .Values.AsMap }}
 {{- $unset := "is not set. `make images REGISTRY=...` builds the images and prints the values to use." }}
 apiVersion: apps/v1
 kind: Deployment
@@ -15,13 +17,17 @@ spec:
     metadata:
       labels:
         {{- merge (include "jitney.labels" . | fromYaml) ($operator.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with $operator.podAnnotations }}
+      {{- $scrape := dig "monitoring" "scrapeAnnotations" false $values }}
+      {{- $scraped := dict "prometheus.io/scrape" "true" "prometheus.io/port" "8082" "prometheus.io/path" "/metrics" }}
+      {{- with merge dict ($operator.podAnnotations | default dict) (ternary $scraped dict $scrape) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "jitney.name" . }}
       enableServiceLinks: false
+      # Used only by a pod that holds requests for a model that is waking, which by default it may for 10 minutes.
+      terminationGracePeriodSeconds: 660
       securityContext:
         {{- toYaml $operator.podSecurityContext | nindent 8 }}
       containers:
@@ -35,10 +41,21 @@ spec:
               value: {{ required (print "runtime.image " $unset) .Values.runtime.image | quote }}
             - name: JITNEY_RUNTIME_GPU_IMAGE
               value: {{ .Values.runtime.gpuImage | default "" | quote }}
+            - name: JITNEY_AUTOSCALING_MODE
+              value: {{ dig "autoscaling" "mode" "auto" $values }}
+            {{- $delay := dig "autoscaling" "scaleDownDelaySeconds" nil $values }}
+            - name: JITNEY_SCALE_DOWN_DELAY_SECONDS
+              value: {{ kindIs "invalid" $delay | ternary "" $delay | quote }}
+            - name: JITNEY_SCRAPE_ANNOTATIONS
+              value: {{ $scrape | quote }}
+            - name: JITNEY_NAMESPACES
+              value: {{ .Values.watchNamespaces | default list | join " " | quote }}
             - name: JITNEY_LOG_LEVEL
               value: {{ $operator.logLevel }}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- with $operator.env }}
@@ -63,9 +80,10 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           lifecycle:
-            # Keep answering until the Service has stopped sending the API server here.
+            # Keep answering until the Service has stopped sending the API server here, and the leader has taken this
+            # pod out of the Services of sleeping models.
             preStop:
-              exec: {command: [sleep, "3"]}
+              exec: {command: [sleep, "5"]}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml $operator.resources | nindent 12 }}

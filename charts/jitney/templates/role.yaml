@@ -12,3 +12,7 @@ rules:
     resources: [secrets]
     resourceNames: [{{ include "jitney.name" . }}]
     verbs: [get, create, patch, update]
+  # Where the operator's own pods are.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]

@@ -1,30 +1,47 @@
-"""The HorizontalPodAutoscaler, which reads the model's load from the operator."""
+"""The HorizontalPodAutoscaler, which reads the model's metric from the operator."""
 
 from jitney_operator import kinds
 from jitney_operator.kinds import Manifest
 from jitney_operator.manifests.metadata import owned_by
 from jitney_spec import InferenceModel
 
-LOAD_METRIC = "jitney_load"
+# By `scaling.metric`, its name on custom.metrics.k8s.io.
+METRICS = {
+    "load": "jitney_load",
+    "queueDepth": "jitney_queue_depth",
+    "concurrency": "jitney_concurrency",
+    "latency": "jitney_latency",
+}
 
 
 def is_autoscaled(model: InferenceModel) -> bool:
-    return model.spec.scaling.most_replicas > model.spec.scaling.min_replicas
+    return model.spec.scaling.most_replicas > model.spec.scaling.fewest_awake
 
 
-def autoscaler(model: InferenceModel) -> Manifest:
+def autoscaler(model: InferenceModel, scale_down_delay_s: int | None) -> Manifest:
     scaling = model.spec.scaling
-    # The metric is the sum over replicas, so an AverageValue target asks for sum / target of them.
+    aim = quantity(scaling.target_in_force)
+    # A metric is the sum over replicas, so an AverageValue target asks for sum / target of them. Latency is their mean.
+    target = (
+        {"type": "Value", "value": aim}
+        if scaling.metric == "latency"
+        else {"type": "AverageValue", "averageValue": aim}
+    )
     metric = {
         "describedObject": {**kinds.MODEL.header, "name": model.metadata.name},
-        "metric": {"name": LOAD_METRIC},
-        "target": {"type": "AverageValue", "averageValue": quantity(scaling.target_in_force)},
+        "metric": {"name": METRICS[scaling.metric]},
+        "target": target,
     }
+    # With no `behavior` at all, an HPA returns to its highest recent advice, even after the model has slept.
+    behavior = {"scaleUp": {"stabilizationWindowSeconds": 0}}
+    if scale_down_delay_s is not None:
+        behavior["scaleDown"] = {"stabilizationWindowSeconds": scale_down_delay_s}
     spec = {
         "scaleTargetRef": {**kinds.DEPLOYMENT.header, "name": model.metadata.name},
-        "minReplicas": scaling.min_replicas,
+        "minReplicas": scaling.fewest_awake,
         "maxReplicas": scaling.most_replicas,
         "metrics": [{"type": "Object", "object": metric}],
+        "behavior": behavior,
     }
     return {**kinds.AUTOSCALER.header, "metadata": owned_by(model), "spec": spec}
 

@@ -11,13 +11,13 @@ from jitney_spec import InferenceModel
 _INT32_MAX = 2**31 - 1
 
 
-def deployment(model: InferenceModel, template: Template, replicas: int | None) -> Manifest:
+def deployment(model: InferenceModel, template: Template, replicas: int | None, max_unavailable: int = 0) -> Manifest:
     spec = {
         "replicas": replicas,
         "selector": {"matchLabels": selector(model)},
         "template": template.manifest,
-        # An old pod goes only once its successor is ready, so a version that cannot load takes nothing down.
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        # With none unavailable, an old pod goes only once its successor is ready.
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": max_unavailable}},
         "progressDeadlineSeconds": min(math.ceil(model.spec.rollout.progress_deadline.seconds), _INT32_MAX),
         "revisionHistoryLimit": 2,
     }

@@ -4,7 +4,7 @@ import math
 
 from jitney_operator.kinds import Manifest
 from jitney_operator.manifests.metadata import without_empty
-from jitney_operator.manifests.volumes import HOME, volumes_and_mounts
+from jitney_operator.manifests.volumes import CACHE, HOME, volumes_and_mounts
 from jitney_spec import InferenceModel, pod
 
 # Together these pass the `restricted` Pod Security level.
@@ -15,6 +15,15 @@ _POD_SECURITY = {
     "seccompProfile": {"type": "RuntimeDefault"},
 }
 _CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+# A new volume belongs to root. Only the first pod pays for changing that.
+_CACHE_ACCESS = {"fsGroup": pod.USER_ID, "fsGroupChangePolicy": "OnRootMismatch"}
+# The first moves jitney's own cache and Hugging Face's, and the rest move compiled code. Each guards its own writes.
+_CACHE_FOLDERS = {
+    "XDG_CACHE_HOME": CACHE,
+    "TORCHINDUCTOR_CACHE_DIR": f"{CACHE}/inductor",
+    "TRITON_CACHE_DIR": f"{CACHE}/triton",
+    "CUDA_CACHE_PATH": f"{CACHE}/cuda",
+}
 
 # The fields of `spec.pod` that go into the pod's spec untouched.
 _AS_WRITTEN = (
@@ -38,7 +47,9 @@ def pod_spec(model: InferenceModel, image: str, copy_name: str | None) -> Manife
             "initContainers": [_restricted(container) for container in users.init_containers],
             "volumes": volumes,
             "tolerations": _gpu_tolerations(model) + users.tolerations,
-            "securityContext": _POD_SECURITY | users.security_context,
+            "securityContext": _POD_SECURITY
+            | (_CACHE_ACCESS if model.spec.model.cache else {})
+            | users.security_context,
             "automountServiceAccountToken": False,
             # A Service named jitney would otherwise set JITNEY_PORT.
             "enableServiceLinks": False,
@@ -66,7 +77,7 @@ def _container(model: InferenceModel, image: str, mounts: list[Manifest]) -> Man
             # The server is live while the model loads, so no load is too slow. Only readiness waits for it.
             "startupProbe": _probe("live", period_s=1, failures=300),
             "livenessProbe": _probe("live", period_s=10, failures=3),
-            "readinessProbe": _probe("ready", period_s=2, failures=3),
+            "readinessProbe": _probe("ready", period_s=1, failures=6),
             "securityContext": _CONTAINER_SECURITY | {"readOnlyRootFilesystem": True},
             "terminationMessagePath": str(pod.TERMINATION_LOG),
             "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -82,6 +93,8 @@ def _probe(check: str, *, period_s: int, failures: int) -> Manifest:
 def _environment(model: InferenceModel) -> list[Manifest]:
     # torch asks for the user's name, and another image may have no entry for our uid.
     ours = {"HOME": HOME, "USER": "jitney"}
+    if model.spec.model.cache:
+        ours |= _CACHE_FOLDERS
     if not model.spec.gpu.count:
         # CUDA base images set this to `all`, which hands a pod every GPU on its node.
         ours["NVIDIA_VISIBLE_DEVICES"] = "void"

@@ -13,11 +13,13 @@ from jitney_operator.manifests.pod import pod_spec
 from jitney_operator.manifests.volumes import SPEC_ANNOTATION, runtime_document
 from jitney_operator.objects import digest
 from jitney_spec import GROUP, InferenceModel
+from jitney_spec.pod import METRICS_PORT
 
 RESTARTED_AT = f"{GROUP}/restartedAt"
 _RECORD = f"{GROUP}/pod-template"
 _REVISION = f"{GROUP}/revision"
-_SHAPES_THE_POD = ("model", "runtime", "gpu", "batching", "latencyTarget", "resources", "pod")
+_SHAPES_THE_POD = ("model", "runtime", "gpu", "batching", "latencyTarget", "resources", "auth", "pod")
+_SCRAPE = {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT), "prometheus.io/path": "/metrics"}
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class Template:
     manifest: Manifest
 
     @classmethod
-    def build(cls, model: InferenceModel, image: str, copy_name: str | None) -> "Template":
-        annotations = model.spec.pod.annotations | {SPEC_ANNOTATION: runtime_document(model)}
+    def build(cls, model: InferenceModel, image: str, copy_name: str | None, *, scraped: bool = False) -> "Template":
+        annotations = (
+            (_SCRAPE if scraped else {}) | model.spec.pod.annotations | {SPEC_ANNOTATION: runtime_document(model)}
+        )
         if restarted_at := model.metadata.annotations.get(RESTARTED_AT):
             annotations[RESTARTED_AT] = restarted_at
         metadata = {"labels": labels(model, model.spec.pod.labels), "annotations": annotations}

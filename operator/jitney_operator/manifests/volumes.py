@@ -1,4 +1,4 @@
-"""What a model's pod mounts: its spec, the model, room to write, and the user's own volumes."""
+"""What a model's pod mounts: its spec, the model, its tokens, room to write, and the user's own volumes."""
 
 import json
 
@@ -7,14 +7,17 @@ from jitney_spec import API_VERSION, GROUP, KIND, InferenceModel, pod
 from jitney_spec.uri import Uri
 
 HOME = "/home/jitney"
+CACHE = "/mnt/jitney/cache"
 SPEC_ANNOTATION = f"{GROUP}/spec"
+_FOR_THE_RUNTIME = ("model", "runtime", "gpu", "batching", "latencyTarget", "auth")
 
 
 def runtime_document(model: InferenceModel) -> str:
     """Only what the user set and the runtime needs, so that an older runtime can still read it."""
     written = model.spec.as_written()
-    spec = {name: written[name] for name in ("model", "runtime", "gpu", "batching", "latencyTarget") if name in written}
+    spec = {name: written[name] for name in _FOR_THE_RUNTIME if name in written}
     spec["model"].pop("secretRef", None)
+    spec["model"].pop("cache", None)
     spec.get("runtime", {}).pop("image", None)
     spec.get("gpu", {}).pop("resource", None)
     spec = {name: value for name, value in spec.items() if value}
@@ -26,14 +29,24 @@ def volumes_and_mounts(model: InferenceModel, copy_name: str | None) -> tuple[li
     # From an annotation, and not a variable, in which the kubelet would expand every $(NAME).
     spec = {"path": pod.SPEC_FILE.name, "fieldRef": {"fieldPath": f"metadata.annotations['{SPEC_ANNOTATION}']"}}
     ours = [_mounted("jitney-spec", str(pod.SPEC_FILE.parent), {"downwardAPI": {"items": [spec]}}, readOnly=True)]
-    if source := _model_source(model, copy_name):
+    shared = []
+    source, cache = _model_source(model, copy_name), model.spec.model.cache
+    if cache:
+        ours.append(_mounted("jitney-cache", CACHE, {"persistentVolumeClaim": {"claimName": cache.claim_name}}))
+    if source and cache and source.get("persistentVolumeClaim", {}).get("claimName") == cache.claim_name:
+        # The kubelet never finishes mounting a pod that names one claim in two volumes.
+        shared.append({"name": "jitney-cache", "mountPath": str(pod.MODEL_MOUNT), "readOnly": True})
+    elif source:
         ours.append(_mounted("jitney-model", str(pod.MODEL_MOUNT), source, readOnly=True))
+    if auth := model.spec.auth:
+        tokens = {"secret": {"secretName": auth.secret_ref.name}}
+        ours.append(_mounted("jitney-auth", str(pod.AUTH_MOUNT), tokens, readOnly=True))
 
     users = model.spec.pod
     taken = [mount.get("mountPath") for mount in users.volume_mounts]
     scratch = {"jitney-tmp": "/tmp", "jitney-home": HOME}
     ours += [_mounted(name, path, {"emptyDir": {}}) for name, path in scratch.items() if path not in taken]
-    return [volume for volume, _ in ours] + users.volumes, [mount for _, mount in ours] + users.volume_mounts
+    return [volume for volume, _ in ours] + users.volumes, [mount for _, mount in ours] + shared + users.volume_mounts
 
 
 def mounted_config_maps(pod_spec: Manifest) -> set[str]:

@@ -2,19 +2,25 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from jitney_operator import kinds
+from jitney_operator.activator.server import Activator
 from jitney_operator.cluster import Cluster
+from jitney_operator.exporter import Exporter, samples_of, samples_of_status
 from jitney_operator.gauges import Gauges
 from jitney_operator.kinds import Key, Manifest
+from jitney_operator.manifests.metadata import key_of
 from jitney_operator.objects import is_deleted
 from jitney_operator.observe import observe
+from jitney_operator.observed import Observed
+from jitney_operator.reconcile.pacer import Pacer
 from jitney_operator.reconcile.plan import plan
 from jitney_operator.reconcile.writer import Writer
-from jitney_operator.settings import Images
+from jitney_operator.settings import Site
 from jitney_operator.status.report import Report, event_for, report
-from jitney_operator.verdict import Phase, stalled
+from jitney_operator.verdict import Phase, Verdict, stalled
 from jitney_spec import InferenceModel, SpecError, parse
 
 log = logging.getLogger(__name__)
@@ -25,48 +31,68 @@ _LOOK_AGAIN_S = {Phase.RECONCILING: 5, Phase.STALLED: 15, Phase.READY: 300, Phas
 _READ_LATENCY_TARGET_S = 60
 
 
+@dataclass
 class Reconciler:
-    def __init__(
-        self, cluster: Cluster, gauges: Gauges, images: Images, metrics_rival: Callable[[], str | None]
-    ) -> None:
-        self._cluster = cluster
-        self._gauges = gauges
-        self._images = images
-        self._metrics_rival = metrics_rival
-        self._writers: dict[Key, Writer] = {}
+    cluster: Cluster
+    gauges: Gauges
+    site: Callable[[], Site]
+    pacer: Pacer
+    activator: Activator
+    exporter: Exporter
+    _writers: dict[Key, Writer] = field(default_factory=dict)
 
     async def reconcile(self, key: Key) -> float | None:
-        document = await self._cluster.get(kinds.MODEL, key)
+        try:
+            again_s = await self._pass(key)
+        except Exception:
+            self.exporter.passes["error"] += 1
+            raise
+        self.exporter.passes["ok"] += 1
+        return again_s
+
+    async def _pass(self, key: Key) -> float | None:
+        document = await self.cluster.get(kinds.MODEL, key)
         if document is None or is_deleted(document):
             self._writers.pop(key, None)
+            self.exporter.models.pop(key, None)
+            self.pacer.forget(key)
             return None  # The garbage collector removes what it owned.
         now = datetime.now(UTC)
         try:
             model = parse(document)
         except SpecError as error:
-            found = Report(stalled("InvalidSpec", str(error)))
+            self.pacer.forget(key)
+            found, samples = Report(stalled("InvalidSpec", str(error))), []
         else:
-            found = await self._converge(key, model, now)
-        await self._publish(document, found, now)
+            observed, obstacle = await self._converge(model)
+            self.pacer.follow(model, observed)
+            found, samples = report(model, observed, obstacle, self.site(), now), list(samples_of(model, observed))
+        status = found.as_status(document, now)
+        self.exporter.models[key] = [*samples, *samples_of_status(status)]
+        await self._publish(document, status, found.verdict, now)
         if found.verdict.phase is Phase.READY and "latencyTarget" in document["spec"]:
             return _READ_LATENCY_TARGET_S
-        return _LOOK_AGAIN_S[found.verdict.phase]
+        return _LOOK_AGAIN_S[Phase.RECONCILING if found.verdict.reason == "Waking" else found.verdict.phase]
 
-    async def _converge(self, key: Key, model: InferenceModel, now: datetime) -> Report:
-        observed = await observe(self._cluster, self._gauges, model)
-        planned = plan(model, observed, self._images)
-        outcome = await self._writers.setdefault(key, Writer(self._cluster)).carry_out(planned.changes)
-        if outcome.wrote:
-            observed = await observe(self._cluster, self._gauges, model)
-        return report(model, observed, planned.obstacle or outcome.refusal, self._metrics_rival(), now)
+    async def _converge(self, model: InferenceModel) -> tuple[Observed, Verdict | None]:
+        observed = await self._observe(model)
+        planned = plan(model, observed, self.site())
+        outcome = await self._writers.setdefault(key_of(model), Writer(self.cluster)).carry_out(planned.changes)
+        return await self._observe(model) if outcome.wrote else observed, planned.obstacle or outcome.refusal
 
-    async def _publish(self, document: Manifest, found: Report, now: datetime) -> None:
-        status = found.as_status(document, now)
+    async def _observe(self, model: InferenceModel) -> Observed:
+        key = key_of(model)
+        observed = await observe(self.cluster, self.gauges, model, has_berth=key in self.activator.models)
+        if model.spec.scaling.min_replicas == 0 or observed.activator_slice:
+            observed = replace(observed, activator_port=self.activator.port_for(key))
+        return await self.pacer.with_reading(model, observed)
+
+    async def _publish(self, document: Manifest, status: Manifest, verdict: Verdict, now: datetime) -> None:
         if status == document.get("status"):
             return
         metadata = {name: document["metadata"][name] for name in ("namespace", "name", "uid")}
         update = {**kinds.MODEL.header, "metadata": metadata, "status": status}
-        await self._cluster.apply(kinds.MODEL, update, subresource="status")
-        if event := event_for(document, found.verdict, now):
-            log.info("%s: %s", Key.of(document), found.verdict.reason)
-            await self._cluster.create(kinds.EVENT, event)
+        await self.cluster.apply(kinds.MODEL, update, subresource="status")
+        if event := event_for(document, verdict, now):
+            log.info("%s: %s", Key.of(document), verdict.reason)
+            await self.cluster.create(kinds.EVENT, event)

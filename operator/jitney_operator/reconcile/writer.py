@@ -3,15 +3,13 @@
 import logging
 from dataclasses import dataclass, field
 
-from jitney_operator.cluster import ApiError, Cluster
+from jitney_operator.cluster import COUNT_MANAGER, ApiError, Cluster
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.objects import digest
 from jitney_operator.reconcile.plan import Apply, Change, Delete, Scale
 from jitney_operator.verdict import Verdict, stalled
 
 log = logging.getLogger(__name__)
-
-_COUNT_MANAGER = "jitney-replicas"
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Writer:
                 if live is None or _fingerprint(manifest, live) != _fingerprint(manifest, applied):
                     log.info("%s %s %s", "Updated" if live else "Created", kind.name, Key.of(manifest))
             case Scale(manifest, kind):
-                await self.cluster.apply(kind, manifest, subresource="scale", manager=_COUNT_MANAGER)
+                await self.cluster.apply(kind, manifest, subresource="scale", manager=COUNT_MANAGER)
                 log.info("Scaled %s to %d", Key.of(manifest), manifest["spec"]["replicas"])
             case Delete(kind, live):
                 await self.cluster.delete(kind, live)
@@ -67,5 +65,5 @@ class Writer:
 
 def _fingerprint(manifest: Manifest, live: Manifest) -> str:
     metadata = [live["metadata"].get(name) for name in ("uid", "labels", "annotations", "ownerReferences")]
-    # A ConfigMap has no spec, and ours are immutable.
-    return digest([manifest, metadata, live.get("spec")])
+    # An EndpointSlice has these in place of a spec. A ConfigMap has none, and ours are immutable.
+    return digest([manifest, metadata, *(live.get(name) for name in ("spec", "ports", "endpoints"))])

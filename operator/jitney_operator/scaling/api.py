@@ -11,17 +11,20 @@ from jitney_operator import kinds
 from jitney_operator.cluster import ApiError, Cluster
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.manifests.api_service import METRICS_GROUP, METRICS_VERSION
-from jitney_operator.manifests.autoscaler import LOAD_METRIC, quantity
+from jitney_operator.manifests.autoscaler import METRICS, quantity
 from jitney_operator.scaling.access import FrontProxy, is_allowed
-from jitney_operator.scaling.load import NoLoadError
+from jitney_operator.scaling.reading import NoValueError
 
 _API_VERSION = f"{METRICS_GROUP}/{METRICS_VERSION}"
 _RESOURCE = f"{kinds.MODEL.plural}.{kinds.MODEL.group}"
 _NAME = "[a-z0-9-]+"
 _HEALTH = "/healthz"
+_METRICS_BY_NAME = {name: metric for metric, name in METRICS.items()}
 
 
-def application(cluster: Cluster, proxy: FrontProxy, load_of: Callable[[Key], Awaitable[float]]) -> web.Application:
+def application(
+    cluster: Cluster, proxy: FrontProxy, value_of: Callable[[Key, str], Awaitable[float]]
+) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path == _HEALTH:
@@ -35,17 +38,17 @@ def application(cluster: Cluster, proxy: FrontProxy, load_of: Callable[[Key], Aw
             if "name" in request.match_info and not await is_allowed(cluster, user, _action(request)):
                 return _failure(HTTPStatus.FORBIDDEN, f"{user['user']} may not get {request.path}")
             return await handler(request)
-        except NoLoadError as error:
+        except NoValueError as error:
             return _failure(HTTPStatus.NOT_FOUND, str(error))
         except ApiError as error:
             return _failure(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
-    async def load(request: web.Request) -> web.Response:
+    async def measure(request: web.Request) -> web.Response:
         key = Key(request.match_info["namespace"], request.match_info["name"])
         value = {
             "describedObject": {**kinds.MODEL.header, **key._asdict()},
-            "metric": {"name": LOAD_METRIC},
-            "value": quantity(await load_of(key)),
+            "metric": {"name": request.match_info["metric"]},
+            "value": quantity(await value_of(key, _METRICS_BY_NAME[request.match_info["metric"]])),
             "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         }
         return web.json_response(
@@ -56,13 +59,15 @@ def application(cluster: Cluster, proxy: FrontProxy, load_of: Callable[[Key], Aw
     root = f"/apis/{_API_VERSION}"
     app.router.add_get(_HEALTH, _health)
     app.router.add_get(root, _discovery)
-    app.router.add_get(f"{root}/namespaces/{{namespace:{_NAME}}}/{_RESOURCE}/{{name:{_NAME}}}/{LOAD_METRIC}", load)
+    model = f"{root}/namespaces/{{namespace:{_NAME}}}/{_RESOURCE}/{{name:{_NAME}}}"
+    app.router.add_get(f"{model}/{{metric:{'|'.join(_METRICS_BY_NAME)}}}", measure)
     return app
 
 
 def _action(request: web.Request) -> Manifest:
-    what = {"group": METRICS_GROUP, "version": METRICS_VERSION, "resource": _RESOURCE, "subresource": LOAD_METRIC}
-    return {"resourceAttributes": {"verb": "get", **what, **request.match_info}}
+    asked = request.match_info
+    what = {"group": METRICS_GROUP, "version": METRICS_VERSION, "resource": _RESOURCE, "subresource": asked["metric"]}
+    return {"resourceAttributes": {"verb": "get", **what, "namespace": asked["namespace"], "name": asked["name"]}}
 
 
 async def _health(_: web.Request) -> web.Response:
@@ -71,14 +76,9 @@ async def _health(_: web.Request) -> web.Response:
 
 async def _discovery(_: web.Request) -> web.Response:
     # The same with no models: an empty list makes every kubectl command in the cluster print an error.
-    metric = {
-        "name": f"{_RESOURCE}/{LOAD_METRIC}",
-        "singularName": "",
-        "namespaced": True,
-        "kind": "MetricValueList",
-        "verbs": ["get"],
-    }
-    listing = {"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": _API_VERSION, "resources": [metric]}
+    shape = {"singularName": "", "namespaced": True, "kind": "MetricValueList", "verbs": ["get"]}
+    metrics = [{"name": f"{_RESOURCE}/{name}", **shape} for name in _METRICS_BY_NAME]
+    listing = {"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": _API_VERSION, "resources": metrics}
     return web.json_response(listing)
 
 

@@ -12,9 +12,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jitney_operator import kinds
 from jitney_operator.cluster import ApiError, Cluster
 from jitney_operator.installation import Installation
+from jitney_operator.kinds import Manifest
 
-_LIFETIME = timedelta(days=3650)
+_LIFETIME = timedelta(days=365)
+_RENEW_BEFORE = timedelta(days=120)
+# A new certificate is not served until the APIService has had this long to trust it.
+_INTRODUCTION = timedelta(minutes=5)
 _CLOCK_SKEW = timedelta(hours=1)
+_NAMES = ("tls", "previous")
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,57 @@ class Certificate:
         key_pem = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         return cls(certificate.public_bytes(pem), key_pem)
 
+    @property
+    def validity(self) -> tuple[datetime, datetime]:
+        parsed = x509.load_pem_x509_certificate(self.pem)
+        return parsed.not_valid_before_utc + _CLOCK_SKEW, parsed.not_valid_after_utc
 
-async def shared_certificate(cluster: Cluster, installation: Installation) -> Certificate:
-    while not (secret := await installation.get_or_create(cluster, kinds.SECRET)).get("data"):
-        issued = Certificate.issue(f"{installation.key.name}.{installation.key.namespace}.svc", datetime.now(UTC))
-        data = {"tls.crt": b64encode(issued.pem).decode(), "tls.key": b64encode(issued.key_pem).decode()}
+
+@dataclass(frozen=True)
+class Certificates:
+    """The newest, and the one before it. Both are trusted, so that a renewal fails no call."""
+
+    newest: Certificate
+    previous: Certificate | None = None
+
+    @classmethod
+    def in_secret(cls, secret: Manifest) -> "Certificates | None":
+        data = {name: b64decode(value) for name, value in (secret.get("data") or {}).items()}
+        newest, previous = (
+            Certificate(data[f"{name}.crt"], data[f"{name}.key"]) if f"{name}.crt" in data else None for name in _NAMES
+        )
+        return cls(newest, previous) if newest else None
+
+    def as_data(self) -> dict[str, str]:
+        files: dict[str, bytes] = {}
+        for name, each in zip(_NAMES, (self.newest, self.previous), strict=True):
+            files |= {f"{name}.crt": each.pem, f"{name}.key": each.key_pem} if each else {}
+        return {name: b64encode(content).decode() for name, content in files.items()}
+
+    @property
+    def bundle(self) -> bytes:
+        return self.newest.pem + (self.previous.pem if self.previous else b"")
+
+    def is_due(self, now: datetime) -> bool:
+        return now > self.newest.validity[1] - _RENEW_BEFORE
+
+    def to_serve(self, now: datetime) -> Certificate:
+        if self.previous and now < min(self.newest.validity[0] + _INTRODUCTION, self.previous.validity[1]):
+            return self.previous
+        return self.newest
+
+
+async def shared_certificates(cluster: Cluster, installation: Installation) -> Certificates:
+    """Issued or renewed by whichever replica first finds that they need it."""
+    while True:
+        secret, now = await installation.get_or_create(cluster, kinds.SECRET), datetime.now(UTC)
+        found = Certificates.in_secret(secret)
+        if found and not found.is_due(now):
+            return found
+        issued = Certificate.issue(f"{installation.key.name}.{installation.key.namespace}.svc", now)
+        renewed = Certificates(issued, found.newest if found else None)
         try:
-            await cluster.replace(kinds.SECRET, secret | {"data": data})
+            await cluster.replace(kinds.SECRET, secret | {"data": renewed.as_data()})
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:  # Which means that the other replica was first.
                 raise
-    return Certificate(b64decode(secret["data"]["tls.crt"]), b64decode(secret["data"]["tls.key"]))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import tempfile
+from datetime import UTC, datetime
 from functools import partial
 
 from aiohttp import web
@@ -13,8 +14,8 @@ from jitney_operator.gauges import Gauges
 from jitney_operator.installation import Installation
 from jitney_operator.scaling.access import FrontProxy
 from jitney_operator.scaling.api import application
-from jitney_operator.scaling.certificate import Certificate, shared_certificate
-from jitney_operator.scaling.load import model_load
+from jitney_operator.scaling.certificate import Certificate, shared_certificates
+from jitney_operator.scaling.reading import value_for_autoscaler
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ async def serve(cluster: Cluster, gauges: Gauges, installation: Installation) ->
     credentials = await _credentials(cluster, installation)
     while True:
         certificate, proxy = credentials
-        app = application(cluster, proxy, partial(model_load, cluster, gauges))
+        app = application(cluster, proxy, partial(value_for_autoscaler, cluster, gauges))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
         await runner.setup()
         try:
@@ -55,7 +56,8 @@ def tls_context(certificate: Certificate, proxy: FrontProxy) -> ssl.SSLContext:
 
 
 async def _credentials(cluster: Cluster, installation: Installation) -> tuple[Certificate, FrontProxy]:
-    return await shared_certificate(cluster, installation), await FrontProxy.read(cluster)
+    certificates = await shared_certificates(cluster, installation)
+    return certificates.to_serve(datetime.now(UTC)), await FrontProxy.read(cluster)
 
 
 async def _next_credentials(

@@ -9,6 +9,7 @@ from jitney_operator.kinds import Manifest
 from jitney_operator.manifests.service import url
 from jitney_operator.objects import condition_of
 from jitney_operator.observed import Observed, ready
+from jitney_operator.settings import Site
 from jitney_operator.status.autoscaling import Finding, autoscaling
 from jitney_operator.status.rollout import judge
 from jitney_operator.verdict import Phase, Verdict
@@ -57,9 +58,7 @@ class Report:
         }
 
 
-def report(
-    model: InferenceModel, observed: Observed, obstacle: Verdict | None, metrics_rival: str | None, now: datetime
-) -> Report:
+def report(model: InferenceModel, observed: Observed, obstacle: Verdict | None, site: Site, now: datetime) -> Report:
     verdict = obstacle or judge(model, observed, now)
     if verdict.phase is Phase.STALLED and ready(observed.pods if obstacle else observed.older_pods):
         verdict = replace(verdict, message=f"An earlier version still serves. {verdict.message}")
@@ -70,7 +69,7 @@ def report(
         "readyReplicas": len(ready(observed.pods)),
         "runtimeImage": next((each["image"] for each in containers if each["name"] == CONTAINER), None),
     }
-    return Report(verdict, autoscaling(model, observed, metrics_rival), facts)
+    return Report(verdict, autoscaling(model, observed, site), facts)
 
 
 def event_for(document: Manifest, verdict: Verdict, now: datetime) -> Manifest | None:

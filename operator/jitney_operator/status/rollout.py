@@ -1,9 +1,10 @@
 """Whether the newest version has rolled out and serves."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from jitney_operator.kinds import Manifest
-from jitney_operator.objects import condition_of, holds
+from jitney_operator.objects import condition_of, holds, lacks_room
 from jitney_operator.observed import Observed, ready
 from jitney_operator.status.diagnosis import diagnose
 from jitney_operator.verdict import Phase, Verdict, reconciling, stalled
@@ -16,6 +17,9 @@ def judge(model: InferenceModel, observed: Observed, now: datetime) -> Verdict:
             return reconciling("Suspending", "Waiting for the pods to stop.")
         return Verdict(Phase.SUSPENDED, "Suspended", "There are no pods, because spec.suspend is true.")
 
+    if observed.deployment and observed.replicas == 0 and (at_zero := _at_zero(model, observed)):
+        return at_zero
+
     serving = len(ready(observed.newest_pods))
     count = f"{serving} of {observed.replicas} replicas are ready."
     cause = _cause(model, observed)
@@ -23,11 +27,35 @@ def judge(model: InferenceModel, observed: Observed, now: datetime) -> Verdict:
         notes = (count, _missed_target(model, observed), cause.message if cause else None)
         return Verdict(Phase.READY, "Serving", " ".join(filter(None, notes)))
 
+    if not cause and not observed.older_pods and _is_waking(model) and not _is_overdue(model, observed, now):
+        return Verdict(Phase.READY, "Waking", "Requests are held until a replica is ready.")
+    if cause and _only_replica_is_in_the_way(model, observed):
+        remedy = "The old replica serves meanwhile. To stop it first, set spec.rollout.allowDowntime."
+        cause = replace(cause, message=f"{cause.message} {remedy}")
     verdict = cause or reconciling("RollingOut" if observed.older_pods else "Starting", count)
     if verdict.phase is Phase.RECONCILING and _is_overdue(model, observed, now):
         deadline = model.spec.rollout.progress_deadline
         return stalled("ProgressDeadlineExceeded", f"No progress in {deadline}. {verdict.message}")
     return verdict
+
+
+def _at_zero(model: InferenceModel, observed: Observed) -> Verdict | None:
+    if model.spec.scaling.min_replicas == 0 and observed.activator_is_open:
+        return Verdict(Phase.READY, "Sleeping", "There are no pods. The next request is held while one starts.")
+    if model.spec.scaling.min_replicas and model.spec.scaling.metric == "external":
+        return Verdict(Phase.READY, "ScaledToZero", "Your own autoscaler has set the count to 0. Requests are refused.")
+    return None
+
+
+def _is_waking(model: InferenceModel) -> bool:
+    """A wake is routine, and must not look like an outage to whoever watches Ready."""
+    before = condition_of({"status": model.status}, "Ready")
+    return before.get("reason") in ("Sleeping", "Waking") and before["observedGeneration"] == model.metadata.generation
+
+
+def _only_replica_is_in_the_way(model: InferenceModel, observed: Observed) -> bool:
+    is_alone = len(ready(observed.older_pods)) == len([pod for pod in observed.pods if holds(pod, "PodScheduled")]) == 1
+    return is_alone and not model.spec.rollout.allow_downtime and any(map(lacks_room, observed.newest_pods))
 
 
 def _enough(model: InferenceModel, observed: Observed) -> int:

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from jitney_operator.manifests.deployment import deployment
 from jitney_operator.manifests.template import Template
 from jitney_operator.observed import Observed
-from jitney_operator.settings import Images
+from jitney_operator.settings import Images, Site
 from jitney_spec import API_VERSION, KIND, parse
 
 IMAGES = Images(cpu="runtime:cpu", gpu="runtime:cuda")
+SITE = Site(IMAGES, activators=("10.0.0.8", "10.0.0.9"))
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 HUB = "hf://org/name"
 
@@ -35,7 +36,7 @@ def pod(of, *, ready=True, **status):
     made = deepcopy(of["spec"]["template"])
     made["metadata"] |= {"uid": "p1", "creationTimestamp": NOW.isoformat()}
     conditions = [{"type": "Ready", "status": str(ready)}]
-    return made | {"status": {"phase": "Running", "conditions": conditions, **status}}
+    return made | {"status": {"phase": "Running", "podIP": "10.0.0.1", "conditions": conditions, **status}}
 
 
 def running(of, replicas=1, **more):
@@ -53,3 +54,8 @@ def ended(code, *, name="model", reason="Error", message=""):
 def autoscaler(name="theirs", target="model"):
     spec = {"scaleTargetRef": {"kind": "Deployment", "name": target}}
     return {"metadata": {"namespace": "team", "name": name}, "spec": spec}
+
+
+def without_room(of):
+    unscheduled = {"type": "PodScheduled", "status": "False", "message": "1 Insufficient nvidia.com/gpu."}
+    return pod(of, phase="Pending", conditions=[unscheduled])

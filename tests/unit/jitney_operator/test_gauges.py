@@ -32,3 +32,21 @@ def test_a_value_that_is_no_load_is_no_reading(value):
 def test_an_error_or_an_endless_page_is_no_reading():
     assert asyncio.run(read(LINE, status=500)) is None
     assert asyncio.run(read(LINE * 100_000)) is None
+
+
+async def demand(pages):
+    async def answer(request):
+        return web.Response(text=pages.get(request.path), status=200 if request.path in pages else 404)
+
+    async with RawTestServer(answer) as server, aiohttp.ClientSession() as session:
+        return await Gauges(session, server.port).demand(POD)
+
+
+def test_a_runtime_with_no_demand_is_read_by_its_gauge():
+    assert asyncio.run(demand({"/demand": '{"load": [2], "idleS": 3}', "/metrics": LINE})).idle_s == 3
+    assert set(asyncio.run(demand({"/metrics": LINE})).load) == {1.5}
+
+
+@pytest.mark.parametrize("page", ["", "{}", '{"load": [-1]}', '{"load": [1e308]}'])
+def test_a_demand_that_makes_no_sense_is_no_report(page):
+    assert asyncio.run(demand({"/demand": page, "/metrics": LINE})) is None

@@ -62,3 +62,18 @@ def test_each_port_of_the_service_leads_to_one_of_the_pod():
     ports = {port["name"]: port["containerPort"] for port in built()[1]["ports"]}
     routes = {port["port"]: ports[port["targetPort"]] for port in service(model())["spec"]["ports"]}
     assert routes == {80: pod.HTTP_PORT, 7070: pod.GRPC_PORT}
+
+
+def test_a_cache_takes_downloads_and_compiled_code_and_the_runtime_is_not_told():
+    stored = parse(STORED["v1alpha1-0.1.0-sleeping"])
+    (container,) = pod_spec(stored, "image", None)["containers"]
+    (cache,) = (each["mountPath"] for each in container["volumeMounts"] if each["name"] == "jitney-cache")
+    moved = {each["name"] for each in container["env"] if each["value"].startswith(cache)}
+    assert {"XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"} <= moved
+    assert "cache" not in json.loads(runtime_document(stored))["spec"]["model"]
+
+
+def test_a_claim_that_holds_both_the_model_and_the_cache_is_one_volume():
+    spec, container = built(model={"uri": "pvc://models/a", "cache": {"claimName": "models"}})
+    assert [each["name"] for each in spec["volumes"] if "persistentVolumeClaim" in each] == ["jitney-cache"]
+    assert {"name": "jitney-cache", "mountPath": str(pod.MODEL_MOUNT), "readOnly": True} in container["volumeMounts"]

@@ -5,10 +5,10 @@ import pytest
 from jitney_operator import kinds
 from jitney_operator.manifests.metadata import owned_by
 from jitney_operator.manifests.model_copy import model_copy
-from jitney_operator.observed import Observed
+from jitney_operator.observed import Observed, Reading
 from jitney_operator.reconcile.plan import Apply, Delete, Scale, plan
-from jitney_operator.settings import Images
-from tests.unit.jitney_operator.samples import IMAGES, autoscaler, live_deployment, model, running
+from jitney_operator.settings import Images, Mode, Site
+from tests.unit.jitney_operator.samples import IMAGES, SITE, autoscaler, live_deployment, model, running
 
 SCALING = {"minReplicas": 2, "maxReplicas": 5}
 
@@ -31,54 +31,54 @@ def image(planned):
 
 def test_a_new_deployment_starts_at_its_count_and_then_hands_it_over():
     wanted = model(scaling=SCALING)
-    assert applied(plan(wanted, Observed(), IMAGES), kinds.DEPLOYMENT)["spec"]["replicas"] == 2
-    assert counts(plan(wanted, Observed(deployment=live_deployment(wanted, 2, handed_over=False)), IMAGES)) == [2]
+    assert applied(plan(wanted, Observed(), SITE), kinds.DEPLOYMENT)["spec"]["replicas"] == 2
+    assert counts(plan(wanted, Observed(deployment=live_deployment(wanted, 2, handed_over=False)), SITE)) == [2]
 
 
 def test_a_spec_change_leaves_the_count_to_the_autoscaler():
-    planned = plan(model(scaling=SCALING, latencyTarget="1s"), running(model(scaling=SCALING), 4), IMAGES)
+    planned = plan(model(scaling=SCALING, latencyTarget="1s"), running(model(scaling=SCALING), 4), SITE)
     assert "replicas" not in applied(planned, kinds.DEPLOYMENT)["spec"]
     assert counts(planned) == []
 
 
 @pytest.mark.parametrize(("live", "suspend", "wanted"), [(0, False, 2), (9, False, 5), (3, True, 0)])
 def test_a_count_that_no_autoscaler_would_choose_is_corrected(live, suspend, wanted):
-    assert counts(plan(model(scaling=SCALING, suspend=suspend), running(model(), live), IMAGES)) == [wanted]
+    assert counts(plan(model(scaling=SCALING, suspend=suspend), running(model(), live), SITE)) == [wanted]
 
 
 def test_a_rival_autoscaler_keeps_its_count_and_ours_goes():
     ours = autoscaler("model")
-    observed = running(model(), 9, autoscaler=ours, rival_autoscalers=[autoscaler()])
-    planned = plan(model(scaling=SCALING), observed, IMAGES)
+    observed = running(model(), 9, autoscaler=ours, rival_autoscalers=[autoscaler()], rival_scaler=autoscaler())
+    planned = plan(model(scaling=SCALING), observed, SITE)
     assert (counts(planned), deleted(planned)) == ([], [ours])
 
 
 def test_a_new_default_image_waits_for_the_next_change():
     newer = Images("runtime:newer", None)
-    assert image(plan(model(), running(model()), newer)) == IMAGES.cpu
-    assert image(plan(model(latencyTarget="1s"), running(model()), newer)) == newer.cpu
+    assert image(plan(model(), running(model()), Site(newer))) == IMAGES.cpu
+    assert image(plan(model(latencyTarget="1s"), running(model()), Site(newer))) == newer.cpu
 
 
 def test_a_gpu_model_gets_the_gpu_image_or_is_told_that_there_is_none():
     wanted = model(gpu={"count": 1})
-    assert image(plan(wanted, Observed(), IMAGES)) == IMAGES.gpu
-    assert plan(wanted, Observed(), replace(IMAGES, gpu=None)).obstacle.reason == "NoGpuImage"
+    assert image(plan(wanted, Observed(), SITE)) == IMAGES.gpu
+    assert plan(wanted, Observed(), Site(replace(IMAGES, gpu=None))).obstacle.reason == "NoGpuImage"
 
 
 def test_a_gpu_under_resources_is_refused_since_it_would_be_hidden():
-    planned = plan(model(resources={"limits": {"nvidia.com/gpu": 1}}), Observed(), IMAGES)
+    planned = plan(model(resources={"limits": {"nvidia.com/gpu": 1}}), Observed(), SITE)
     assert "use spec.gpu" in planned.obstacle.message
     assert planned.changes == []
 
 
 def test_a_spec_that_cannot_be_built_can_still_be_suspended():
-    planned = plan(model("configmap://absent", suspend=True), running(model()), IMAGES)
+    planned = plan(model("configmap://absent", suspend=True), running(model()), SITE)
     assert (planned.obstacle.reason, counts(planned)) == ("ModelNotFound", [0])
 
 
 @pytest.mark.parametrize(("metadata", "reason"), [({}, "NameTaken"), (owned_by(model()), "Replacing")])
 def test_nothing_is_written_while_the_name_is_in_use(metadata, reason):
-    planned = plan(model(), Observed(namesakes=[{"kind": "Service", "metadata": metadata}]), IMAGES)
+    planned = plan(model(), Observed(namesakes=[{"kind": "Service", "metadata": metadata}]), SITE)
     assert (planned.obstacle.reason, planned.changes) == (reason, [])
 
 
@@ -87,7 +87,81 @@ def test_an_old_copy_of_a_config_map_goes_only_after_the_rollout():
     old, new = model_copy(wanted, {"data": {"model.py": "old"}}), model_copy(wanted, source)
     live = live_deployment(wanted, copy_name=new["metadata"]["name"])
     observed = Observed(deployment=live, source=source, copies=[old, new])
-    assert deleted(plan(wanted, observed, IMAGES)) == [old]
+    assert deleted(plan(wanted, observed, SITE)) == [old]
 
     live["status"]["replicas"] = 2
-    assert deleted(plan(wanted, observed, IMAGES)) == []
+    assert deleted(plan(wanted, observed, SITE)) == []
+
+
+def test_scrape_annotations_wait_for_the_next_change_too():
+    def annotations(wanted):
+        planned = plan(wanted, running(model()), replace(SITE, scrape_annotations=True))
+        return applied(planned, kinds.DEPLOYMENT)["spec"]["template"]["metadata"]["annotations"]
+
+    assert "prometheus.io/port" not in annotations(model())
+    assert annotations(model(latencyTarget="1s"))["prometheus.io/port"] == "8082"
+
+
+@pytest.mark.parametrize(
+    ("mode", "rival", "has_autoscaler"),
+    [
+        (Mode.AUTO, None, True),
+        (Mode.AUTO, "An adapter", False),
+        (Mode.HPA, "An adapter", True),
+        (Mode.DIRECT, None, False),
+    ],
+)
+def test_the_mode_decides_whether_there_is_an_autoscaler(mode, rival, has_autoscaler):
+    ours = autoscaler("model")
+    site = replace(SITE, mode=mode, metrics_rival=rival)
+    planned = plan(model(scaling=SCALING), running(model(), 2, autoscaler=ours), site)
+    assert (bool(applied(planned, kinds.AUTOSCALER)), deleted(planned)) == (
+        has_autoscaler,
+        [] if has_autoscaler else [ours],
+    )
+
+
+def test_a_model_that_may_have_several_replicas_gets_a_budget_unless_it_has_one():
+    several = model(scaling={"maxReplicas": 2})
+    assert applied(plan(several, running(several), SITE), kinds.BUDGET)["spec"]["maxUnavailable"] == 1
+    assert applied(plan(several, running(several, has_rival_budget=True), SITE), kinds.BUDGET) is None
+    assert deleted(plan(model(), running(several, budget={"ours": 1}), SITE)) == [{"ours": 1}]
+
+
+SLEEPER = model(scaling={"minReplicas": 0})
+ROUTED = [{"endpoints": [{"addresses": ["10.0.0.1"], "conditions": {"ready": True}}]}]
+OPEN = {"endpoints": [{"addresses": ["10.0.0.8"]}]}
+
+
+def step(wanted, replicas, **seen):
+    """How many activators the Service leads to after a pass, and any new count."""
+    planned = plan(wanted, running(SLEEPER, replicas, activator_port=20_000, **seen), SITE)
+    made = applied(planned, kinds.ENDPOINT_SLICE)
+    return made and len(made["endpoints"]), counts(planned)
+
+
+def test_the_activator_is_in_place_a_pass_before_the_last_pod_goes():
+    assert step(SLEEPER, 1, pod_slices=ROUTED, reading=Reading(idle_s=599)) == (0, [])
+    assert step(SLEEPER, 1, pod_slices=ROUTED, reading=Reading(idle_s=600)) == (2, [])
+    assert step(SLEEPER, 1, pod_slices=ROUTED, reading=Reading(idle_s=600), activator_slice=OPEN) == (2, [0])
+    assert step(SLEEPER, 0, activator_slice=OPEN) == (2, [])
+
+
+def test_the_activator_stays_until_kubernetes_routes_to_the_new_pod():
+    assert step(SLEEPER, 1, reading=Reading(), activator_slice=OPEN) == (2, [])
+    assert step(SLEEPER, 1, reading=Reading(), activator_slice=OPEN, pod_slices=ROUTED) == (0, [])
+
+
+def test_a_model_that_may_no_longer_sleep_is_woken_behind_the_activator():
+    assert step(model(), 0, activator_slice=OPEN) == (2, [1])
+    assert step(model(), 1, activator_slice=OPEN, pod_slices=ROUTED) == (None, [])
+
+
+def test_nothing_can_wake_a_suspended_model():
+    assert step(model(scaling={"minReplicas": 0}, suspend=True), 0, activator_slice=OPEN) == (0, [])
+
+
+def test_a_model_does_not_sleep_while_an_older_version_serves():
+    observed = running(SLEEPER, reading=Reading(idle_s=600), activator_slice=OPEN)
+    newer = model(scaling={"minReplicas": 0}, latencyTarget="1s")
+    assert counts(plan(newer, replace(observed, deployment=live_deployment(newer)), SITE)) == []

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from jitney_operator.status.report import Report, event_for, report
 from jitney_operator.verdict import stalled
-from tests.unit.jitney_operator.samples import NOW, document, model, running
+from tests.unit.jitney_operator.samples import NOW, SITE, document, model, running
 
 
 def conditions(status):
@@ -10,7 +10,7 @@ def conditions(status):
 
 
 def test_a_pass_that_finds_nothing_new_changes_nothing():
-    found = report(model(), running(model()), None, None, NOW)
+    found = report(model(), running(model()), None, SITE, NOW)
     first = found.as_status(document(), NOW)
     assert found.as_status(document(status=first), NOW + timedelta(hours=1)) == first
     assert event_for(document(status=first), found.verdict, NOW) is None
@@ -18,7 +18,7 @@ def test_a_pass_that_finds_nothing_new_changes_nothing():
 
 
 def test_a_stalled_model_is_not_ready_and_says_if_an_earlier_version_serves():
-    found = report(model(), running(model()), stalled("ModelNotFound", "It is gone."), None, NOW)
+    found = report(model(), running(model()), stalled("ModelNotFound", "It is gone."), SITE, NOW)
     said = conditions(found.as_status(document(), NOW))
     assert [said[name]["status"] for name in ("Ready", "Reconciling", "Stalled")] == ["False", "False", "True"]
     assert said["Ready"]["message"] == "An earlier version still serves. It is gone."

@@ -69,3 +69,14 @@ def test_a_latency_target_out_of_reach_is_noted_in_words_that_do_not_drift():
     assert met == unread != missed == drifted
     assert missed.phase is Phase.READY
     assert "longer than latencyTarget, 30ms" in missed.message
+
+
+def test_a_model_stays_ready_while_it_sleeps_and_wakes_unless_its_pod_cannot_start():
+    sleeper = model(scaling={"minReplicas": 0})
+    asleep = judge(sleeper, running(sleeper, 0, activator_slice={"endpoints": [{}]}), NOW)
+    assert (asleep.phase, asleep.reason) == (Phase.READY, "Sleeping")
+
+    slept = {"conditions": [{"type": "Ready", "status": "True", "reason": "Sleeping", "observedGeneration": 1}]}
+    woken = model(scaling={"minReplicas": 0}, status=slept)
+    assert judge(woken, starting(woken), NOW).phase is Phase.READY
+    assert judge(woken, starting(woken, **ended(3)), NOW).reason == "LoadFailed"
