@@ -1,19 +1,57 @@
-"""Log to standard error, one plain line at a time."""
+"""Log to standard error, one line at a time: readable for a person, or JSON for a collector."""
 
+import json
 import logging
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+FORMAT_VARIABLE = "JITNEY_LOG_FORMAT"
+
+_NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
-class _Formatter(logging.Formatter):
+def _extras(record: logging.LogRecord) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name not in _NOT_EXTRA and value is not None}
+
+
+class _Readable(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        return f"{self.formatTime(record, '%H:%M:%S')} {level}{record.message}"
+        extras = "".join(f" {name}={_word(value)}" for name, value in _extras(record).items())
+        return f"{self.formatTime(record, '%H:%M:%S')} {level}{record.message}{extras}"
+
+
+def _word(value: Any) -> str:
+    """A value may come from a caller, so it must not be able to pass for another field or another line."""
+    text = str(value)
+    return text if text and text.isprintable() and not set(text) & set(' ="') else json.dumps(text)
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line | _extras(record), default=str)
+
+
+_FORMATS = {"text": _Readable, "json": _Json}
 
 
 def configure() -> None:
     """Our own loggers only: the root logger is the model's to set up."""
+    chosen = os.environ.get(FORMAT_VARIABLE) or "text"
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
-    for name, level in (("jitney", logging.INFO), ("uvicorn", logging.WARNING)):
+    handler.setFormatter(_FORMATS.get(chosen, _Readable)())
+    for name, level in (("jitney", logging.INFO), ("uvicorn", logging.WARNING), ("opentelemetry", logging.WARNING)):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
+    if chosen not in _FORMATS:
+        logging.getLogger(__name__).warning("%s is %r; set it to text or json.", FORMAT_VARIABLE, chosen)

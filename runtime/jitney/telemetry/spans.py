@@ -1,0 +1,85 @@
+"""A request's OpenTelemetry spans. They are made once it has ended, from times that the server keeps anyway."""
+
+import os
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from importlib.metadata import entry_points
+from time import monotonic_ns, time_ns
+
+from opentelemetry import propagate
+from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
+
+from jitney.errors import StartupError
+
+_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+
+class Spans:
+    def __init__(self, exporters: Sequence[str]) -> None:
+        resource = Resource.create({SERVICE_NAME: "jitney"}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource)
+        for name in exporters:
+            self._provider.add_span_processor(BatchSpanProcessor(_exporter(name)))
+        self._tracer = self._provider.get_tracer("jitney")
+
+    def record(
+        self,
+        *,
+        model: str,
+        request_id: str,
+        headers: Mapping[bytes, bytes],
+        status: int,
+        arrived: float,
+        started: float | None,
+        model_s: float,
+        batch_rows: int,
+        ended: float,
+    ) -> None:
+        epoch_ns = time_ns() - monotonic_ns()
+
+        def at(moment: float) -> int:
+            return epoch_ns + round(moment * 1e9)
+
+        start = self._tracer.start_span
+        caller = propagate.extract({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+        about = {"jitney.model": model, "jitney.request.id": request_id, "http.response.status_code": int(status)}
+        request = start(f"predict {model}", caller, SpanKind.SERVER, {**about}, start_time=at(arrived))
+        if not request.is_recording():
+            return
+        within = set_span_in_context(request)
+        start("queue", within, start_time=at(arrived)).end(at(started or ended))
+        if started:
+            # Requests whose call began in the same nanosecond shared it.
+            about = {"jitney.batch.id": f"{round(started * 1e9):x}", "jitney.batch.size": batch_rows}
+            batch = start("batch", within, attributes={**about}, start_time=at(started))
+            if model_s:
+                start("model", set_span_in_context(batch), start_time=at(started)).end(at(started + model_s))
+            batch.end(at(ended))
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            request.set_status(StatusCode.ERROR)
+        request.end(at(ended))
+
+    def close(self) -> None:
+        self._provider.shutdown()
+
+
+def _exporter(name: str) -> SpanExporter:
+    """By the entry point that the SDK's own configuration would use, so that any installed exporter works."""
+    if name == "otlp":
+        variables = (os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}PROTOCOL") for kind in ("TRACES_", ""))
+        protocol = next(filter(None, variables), "http/protobuf")
+        if protocol not in _OTLP_EXPORTERS:
+            raise StartupError(
+                f"traces cannot be sent as {protocol}; set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf or grpc."
+            )
+        name = _OTLP_EXPORTERS[protocol]
+    installed = entry_points(group="opentelemetry_traces_exporter")
+    if name in installed.names:
+        exporter: SpanExporter = installed[name].load()()
+        return exporter
+    if name in _OTLP_EXPORTERS.values():
+        raise ModuleNotFoundError(name="opentelemetry.exporter.otlp")
+    raise StartupError(f"no exporter named {name} is installed; install it, or set OTEL_TRACES_EXPORTER to otlp.")

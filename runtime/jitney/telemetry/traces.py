@@ -1,0 +1,54 @@
+"""Whether to trace, by OpenTelemetry's standard variables. Unless they say so, none of it is imported."""
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Protocol
+
+log = logging.getLogger(__name__)
+
+
+class Recorder(Protocol):
+    def record(
+        self,
+        *,
+        model: str,
+        request_id: str,
+        headers: Mapping[bytes, bytes],
+        status: int,
+        arrived: float,
+        started: float | None,
+        model_s: float,
+        batch_rows: int,
+        ended: float,
+    ) -> None:
+        """One request that has ended. Times are `time.monotonic()`; `started` is None if it never reached the model."""
+
+    def close(self) -> None:
+        """Send what has not been sent."""
+
+
+def exporters(environment: Mapping[str, str]) -> list[str]:
+    """The standard's default is `otlp`, to localhost. Here that takes an endpoint, so that tracing starts off."""
+    if environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return []
+    has_endpoint = any(environment.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_"))
+    names = (environment.get("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "")).split(",")
+    return [name for name in map(str.strip, names) if name not in ("", "none")]
+
+
+def configure() -> Recorder | None:
+    if not (names := exporters(os.environ)):
+        return None
+    try:
+        from jitney.telemetry.spans import Spans
+
+        return Spans(names)
+    except ModuleNotFoundError as error:
+        # Not a reason to stop: a platform may set these variables in every pod.
+        log.warning(
+            "No traces are sent, since they need %s, from the tracing extra: "
+            "pip install opentelemetry-sdk opentelemetry-exporter-otlp",
+            error.name,
+        )
+        return None
