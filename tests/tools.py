@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,13 +11,25 @@ from pathlib import Path
 import pytest
 
 HOME = Path(sys.prefix, "tools")
+# Each is given a folder and a package.
 _INSTALL = {
-    "micromamba": ("create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"),
-    "npm": ("install", "--global", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--prefix"),
+    "micromamba": 'micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$1" "$2"',
+    "npm": 'npm install --global --ignore-scripts --no-audit --no-fund --no-update-notifier --prefix "$1" "$2"',
+    # Only unpacked, and from package lists of its own, so that it needs no root and starts no service.
+    "apt-get": """mkdir -p "$1/lists/partial"; cd "$1"
+        apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
+        apt update; apt download "$2"
+        for deb in *.deb; do dpkg-deb --extract "$deb" .; done
+        ln -s usr/bin bin; rm -r lists *.deb""",
 }
 _PACKAGES = {
     "azurite-blob": ("npm", "azurite@3.35.0"),
+    "grafana-schema": ("npm", "@grafana/schema@13.2.3"),
     "grpcurl": ("micromamba", "grpcurl=1.9.3"),
+    "prometheus": ("micromamba", "prometheus=2.34.0"),
+    # conda-forge has none. Debian 12 has it in `prometheus`, and later releases in a package of its own.
+    "promtool": ("apt-get", "?exact-name(prometheus)|?exact-name(promtool)"),
+    "ts-json-schema-generator": ("npm", "ts-json-schema-generator@2.4.0"),
     "weed": ("micromamba", "seaweedfs=4.18"),
 }
 
@@ -24,7 +37,7 @@ _PACKAGES = {
 def tool(name: str) -> Path:
     """Without its installer the test is skipped, except in CI, where it fails."""
     installer, package = _PACKAGES[name]
-    prefix = HOME / package.replace("=", "-").replace("@", "-")
+    prefix = HOME / re.sub(r"[^\w.]+", "-", package).strip("-")
     HOME.mkdir(exist_ok=True)
     with (HOME / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -41,6 +54,7 @@ def _install(installer, package, prefix):
             pytest.fail(message, pytrace=False)
         pytest.skip(message)
     shutil.rmtree(prefix, ignore_errors=True)
-    done = subprocess.run([installer, *_INSTALL[installer], prefix, package], capture_output=True, text=True)
+    command = ["sh", "-ec", _INSTALL[installer], "sh", prefix, package]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         pytest.fail(f"{installer} could not install {package}:\n{done.stdout}{done.stderr}", pytrace=False)

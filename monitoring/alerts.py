@@ -1,0 +1,71 @@
+"""The alerting rules, as one group of a Prometheus rule file."""
+
+from typing import Any
+
+from monitoring.queries import ON, Queries
+
+_MODEL = "{{ $labels.namespace }}/{{ $labels.model }}"
+_SHARE = "{{ $value | humanizePercentage }}"
+_EXPLAIN = "Run jitney explain on one of its pods."
+
+
+def rule_file() -> dict[str, Any]:
+    of = Queries("5m")
+    stalled = of.highest("jitney_condition", 'type="Stalled"')
+    at_limit = of.highest("jitney_condition", 'type="Autoscaling"', 'reason="AtMaxReplicas"')
+    rules = [
+        _alert(
+            "JitneyErrors",
+            f"{of.error_share()} > 0.05",
+            "5m",
+            "critical",
+            "A model fails requests.",
+            f"{_MODEL} answers {_SHARE} of its requests with a 5xx status. {_EXPLAIN}",
+        ),
+        _alert(
+            "JitneyLatencyTargetMissed",
+            # Counted by the server, since a p99 from buckets can be out by a factor of two.
+            f"{of.late_share()} > 0.01",
+            "15m",
+            "warning",
+            "A model's p99 is above its latency target.",
+            f"{_MODEL} answers {_SHARE} of its requests later than its latency target. {_EXPLAIN}",
+        ),
+        _alert(
+            "JitneyAtMaxReplicas",
+            f"{of.highest('jitney_max_replicas')} and {ON} {at_limit} == 1",
+            "15m",
+            "warning",
+            "A model needs more replicas than it may have.",
+            f"{_MODEL} needs more than its {{{{ $value }}}} replicas. Raise scaling.maxReplicas.",
+        ),
+        _alert(
+            "JitneyWorkersRestarting",
+            f"round({Queries('15m').increase('jitney_worker_restarts_total')}) >= 3",
+            "1m",
+            "warning",
+            "A model's workers keep crashing or hanging.",
+            f"{_MODEL} replaced {{{{ $value }}}} workers in 15 minutes. Its pods' logs have the cause.",
+        ),
+        _alert(
+            "JitneyModelStalled",
+            # Not by reason, which changes while a pod crashes and backs off, and would restart the clock.
+            f"{stalled} == 1",
+            "5m",
+            "critical",
+            "A model cannot roll out.",
+            f"{_MODEL} is stalled. For the cause: kubectl describe im -n {{{{ $labels.namespace }}}} "
+            "{{ $labels.model }}",
+        ),
+    ]
+    return {"groups": [{"name": "jitney", "rules": rules}]}
+
+
+def _alert(name: str, query: str, lasting: str, severity: str, summary: str, description: str) -> dict[str, Any]:
+    return {
+        "alert": name,
+        "expr": query,
+        "for": lasting,
+        "labels": {"severity": severity},
+        "annotations": {"summary": summary, "description": description},
+    }

@@ -1,0 +1,152 @@
+"""What the two dashboards show."""
+
+from functools import partial
+
+from monitoring.grafana import Graph, Json, Unit, dashboard, variable
+from monitoring.queries import BY, Queries
+
+_WINDOW = "$__rate_interval"
+_REQUEST, _QUEUE, _CALL = (f"jitney_{part}_duration_seconds" for part in ("request", "queue", "batch"))
+_MODEL_UID = "jitney-model"
+
+
+def fleet() -> Json:
+    of = Queries(_WINDOW, ('namespace=~"$namespace"', 'model=~"$model"'))
+    chosen = "var-namespace=${__field.labels.namespace}&var-model=${__field.labels.model}"
+    link = {
+        "title": "Open this model",
+        "url": f"/d/{_MODEL_UID}?${{datasource:queryparam}}&{chosen}&${{__url_time_range}}",
+    }
+
+    def graph(title: str, description: str, unit: Unit, query: str) -> Graph:
+        return Graph(title, description, unit, {"{{namespace}}/{{model}}": query}, link=link)
+
+    missing = f"clamp_min({of.replicas('wanted')} - {of.replicas('ready')}, 0)"
+    rows = [
+        [
+            graph("Traffic", "Requests per second, over HTTP and gRPC.", "reqps", of.requests()),
+            graph("Errors", "The share of requests that got a 5xx status.", "percentunit", of.error_share()),
+            graph("Latency, p99", "From a request's arrival to its answer.", "s", of.quantile(0.99, _REQUEST)),
+        ],
+        [
+            graph("Replicas", "Replicas that are ready.", "short", of.replicas("ready")),
+            graph("Replicas missing", "Replicas that are wanted and not ready.", "short", missing),
+            graph("GPUs", "GPUs that the model's pods hold.", "short", of.highest("jitney_gpus")),
+        ],
+    ]
+    return dashboard("jitney-fleet", "jitney / Fleet", "Every model, side by side.", _variables(many=True), rows)
+
+
+def model() -> Json:
+    of = Queries(_WINDOW, ('namespace="$namespace"', 'model="$model"'))
+    rows = [_answers(of), _batches(of), _capacity(of), _gpus(of)]
+    return dashboard(_MODEL_UID, "jitney / Model", "What one model does, and why.", _variables(many=False), rows)
+
+
+def _variables(*, many: bool) -> list[Json]:
+    # The operator's gauge lists a model that sleeps and has no pod; the runtime's, one that no operator runs.
+    series = '{__name__=~"jitney_replicas|jitney_in_flight"%s}'
+    choice = partial(variable, many=many)
+    return [choice("namespace", series % ""), choice("model", series % ', namespace=~"$namespace"')]
+
+
+def _answers(of: Queries) -> list[Graph]:
+    latency = {f"p{share}": of.quantile(share / 100, _REQUEST) for share in (50, 99)}
+    return [
+        Graph(
+            "Requests",
+            "Requests per second by HTTP status, for gRPC too; 499 is a caller that hung up.",
+            "reqps",
+            {"{{code}}": of.rate("jitney_requests_total", per="code")},
+            stacked=True,
+        ),
+        Graph(
+            "Latency",
+            "From a request's arrival to its answer, against the p99 that batching aims for.",
+            "s",
+            {"mean": of.mean(_REQUEST), **latency, "target": of.highest("jitney_latency_target_seconds")},
+            limit="target",
+        ),
+        Graph(
+            "Queue and model time",
+            "The mean wait for the model, and the mean call to it; a growing wait means too few replicas.",
+            "s",
+            {"model": of.mean(_CALL), "queue": of.mean(_QUEUE)},
+            stacked=True,
+        ),
+    ]
+
+
+def _batches(of: Queries) -> list[Graph]:
+    return [
+        Graph(
+            "Batch size",
+            "Rows in one call to the model; it grows with load, up to maxBatchSize.",
+            "short",
+            {"mean": of.mean("jitney_batch_size"), "p95": of.quantile(0.95, "jitney_batch_size")},
+        ),
+        Graph(
+            "Queue depth",
+            "Requests that wait for a worker, and those that wait or run, over all replicas.",
+            "short",
+            {"waiting": of.total("jitney_queue_depth"), "in flight": of.total("jitney_in_flight")},
+        ),
+        Graph(
+            "Refusals",
+            "Requests per second that found no room (503) or ran out of time (504).",
+            "reqps",
+            {"refused": of.requests("503"), "timed out": of.requests("504")},
+            stacked=True,
+        ),
+    ]
+
+
+def _capacity(of: Queries) -> list[Graph]:
+    return [
+        Graph(
+            "Load",
+            "The work offered to a replica as a share of what it can sustain, against the autoscaler's target.",
+            "percentunit",
+            {
+                "mean": f"avg {BY} ({of.series('jitney_load')})",
+                "busiest replica": of.highest("jitney_load"),
+                "target": of.highest("jitney_scaling_target", 'metric="load"'),
+            },
+            limit="target",
+        ),
+        Graph(
+            "Replicas",
+            "Replicas that are wanted and that are ready; the gap is pods that start, or wait for a node.",
+            "short",
+            {
+                "wanted": of.replicas("wanted"),
+                "ready": of.replicas("ready"),
+                "maxReplicas": of.highest("jitney_max_replicas"),
+            },
+            limit="maxReplicas",
+        ),
+        Graph(
+            "Worker restarts",
+            "Workers that were replaced after a crash or a hang; the pod's log has the cause.",
+            "short",
+            {"restarts": of.increase("jitney_worker_restarts_total")},
+        ),
+    ]
+
+
+def _gpus(of: Queries) -> list[Graph]:
+    gpu = "{{pod}} GPU {{gpu}}"
+    return [
+        Graph(
+            "GPU use",
+            "The share of time that each GPU ran a kernel, from NVIDIA's DCGM exporter.",
+            "percent",
+            {gpu: of.of_its_gpus("DCGM_FI_DEV_GPU_UTIL")},
+        ),
+        Graph(
+            "GPU memory",
+            "The memory in use on each GPU, from NVIDIA's DCGM exporter.",
+            "mbytes",
+            {gpu: of.of_its_gpus("DCGM_FI_DEV_FB_USED")},
+        ),
+    ]
