@@ -1,0 +1,81 @@
+"""`jitney check`: find answers that depend on their batch-mates."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+import click
+import uvloop
+
+from jitney.cli.inputs import CANNOT_TELL_EXIT_CODE, Input, Subject, takes_subject
+from jitney.cli.rig import Outcome, Rig, loaded
+from jitney.diagnosis import verdicts
+from jitney.diagnosis.answers import Fields, fields_of
+from jitney.diagnosis.independence import Batch, Shape
+from jitney.diagnosis.investigation import Report, investigate
+
+_EXIT_CODES = {"dependent": 1, "inconclusive": CANNOT_TELL_EXIT_CODE}
+_TOLERANCE, _LOW_PRECISION_TOLERANCE = 0.001, 0.05
+_LONGEST_GATHERING_S = 2.0
+
+
+@click.command("check")
+@takes_subject
+@click.option("--batch-size", type=click.IntRange(2, 1_000_000), help="Check as if batching.maxBatchSize were this.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    help="What counts as rounding, as a share of a field's largest value.  "
+    f"[default: {_TOLERANCE}; with a runtime.precision below fp32, {_LOW_PRECISION_TOLERANCE}]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(subject: Subject, batch_size: int | None, tolerance: float | None, as_json: bool) -> None:
+    """Find answers that depend on their batch-mates.
+
+    Loads MODEL, and runs the inputs alone, batched and reordered. Exits with 1 if an answer changes beyond rounding
+    and chance, and with 2 if it cannot tell.
+
+    \b
+    Example:
+      jitney check model.yaml --input samples/*.json
+    """
+    report = uvloop.run(_check(subject, batch_size, tolerance))
+    names = [each.name for each in subject.inputs]
+    if as_json:
+        click.echo(json.dumps(verdicts.document(report, names), indent=2))
+    else:
+        click.echo("\n".join(verdicts.lines(report, names)))
+    sys.exit(_EXIT_CODES.get(report.verdict, 0))
+
+
+async def _check(subject: Subject, batch_size: int | None, tolerance: float | None) -> Report:
+    # A retry would run a failed batch's requests alone, and hide that it failed.
+    batching = {"retry": False} | ({"maxBatchSize": batch_size} if batch_size else {})
+    async with loaded(subject, {"runtime": {"workers": 1}, "batching": batching}) as rig:
+        spec, inputs = rig.service.spec, subject.inputs
+        if tolerance is None:
+            tolerance = _TOLERANCE if spec.runtime.precision in ("auto", "fp32") else _LOW_PRECISION_TOLERANCE
+        shapes = [Shape(rows.count, rows.kind) for rows in map(rig.rows, inputs)]
+        rig.limit(spec.batching.max_batch_size, 0)
+        for each in inputs:
+            await rig.answered(each)
+        return await investigate(partial(_run, rig, inputs, shapes), shapes, spec.batching.max_batch_size, tolerance)
+
+
+async def _run(rig: Rig, inputs: Sequence[Input], shapes: Sequence[Shape], batch: Batch) -> list[Fields] | None:
+    """The queue is told to wait for just these rows, so they leave together however slow the machine is."""
+    rows = sum(shapes[number].rows for number in batch)
+    if len(batch) == 1:
+        rig.limit(rig.service.spec.batching.max_batch_size, 0)
+    else:
+        rig.limit(rows, min(_LONGEST_GATHERING_S, rig.service.timeout_s / 2))
+    outcomes = await asyncio.gather(*(rig.call(inputs[number]) for number in batch))
+    ran_alone = all(0 < outcome.batch_rows <= shapes[n].rows for n, outcome in zip(batch, outcomes, strict=True))
+    # Streams are in no batch, and meet by being open at once.
+    return None if len(batch) > 1 and ran_alone and rig.predicts else list(map(_fields, outcomes))
+
+
+def _fields(outcome: Outcome) -> Fields:
+    return {verdicts.ERROR_FIELD: (outcome.error,)} if outcome.error else fields_of(outcome.answer)

@@ -1,0 +1,122 @@
+"""The measuring behind `jitney profile`: load each engine and count of workers, and keep it full at each batch size."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, product
+from statistics import fmean
+from time import monotonic
+from typing import Any
+
+import click
+import numpy as np
+
+from jitney.cli.inputs import Input, Subject
+from jitney.cli.rig import Rig, loaded
+from jitney.diagnosis.trials import Trial, doublings
+from jitney.diagnosis.words import counted, duration, number, setup
+from jitney.errors import StartupError
+from jitney.formats.signature import TakesRecords
+from jitney.workers import cpus
+from jitney_spec import Spec
+
+_ENGINES = ("torch", "onnxruntime")
+_MOST_WORKERS = 4
+_WARM_UP_SHARE = 0.25
+_LEAST_ROUNDS = 3
+
+
+@dataclass
+class Sweep:
+    """Whatever of `engines`, `workers` and `batch_sizes` is empty is chosen once the model has first loaded."""
+
+    subject: Subject
+    engines: Sequence[str | None]
+    workers: Sequence[int]
+    batch_sizes: Sequence[int]
+    seconds: float
+    latency_target: str | None
+
+    spec: Spec = field(init=False)
+    """As it was in force at the first load."""
+    latency_target_s: float = field(init=False)
+    trials: list[Trial] = field(default_factory=list, init=False)
+    left_out: list[str] = field(default_factory=list, init=False)
+
+    async def run(self) -> None:
+        asked_for = self._changes(next(iter(self.engines), None), next(iter(self.workers), None))
+        async with loaded(self.subject, asked_for) as rig:
+            self._choose(rig)
+            first, *others = product(self.engines, self.workers)
+            await self._try_sizes(rig, *first)
+            wanted, default_s = self.spec.latency_target, rig.service.dispatcher.estimates.limits.latency_target_s
+            self.latency_target_s = wanted.seconds if wanted else default_s
+        for engine, workers in others:
+            try:
+                async with loaded(self.subject, self._changes(engine, workers)) as rig:
+                    await self._try_sizes(rig, engine, workers)
+            except StartupError as error:
+                self.left_out.append(f"{setup(engine, workers)}: {error}")
+
+    def _changes(self, engine: str | None, workers: int | None) -> dict[str, Any]:
+        runtime = {name: value for name, value in (("engine", engine), ("workers", workers)) if value}
+        batching = {"maxBatchSize": max(self.batch_sizes)} if self.batch_sizes else {}
+        target = {"latencyTarget": self.latency_target} if self.latency_target else {}
+        return {"runtime": runtime, "batching": batching, **target}
+
+    def _choose(self, rig: Rig) -> None:
+        """What has loaded comes first, so that it need not load again."""
+        self.spec, pool = rig.service.spec, rig.service.pool
+        if not self.engines:
+            has_choice = isinstance(rig.service.signature, TakesRecords)
+            in_use = self.spec.runtime.engine
+            self.engines = sorted(_ENGINES, key=lambda engine: engine != in_use) if has_choice else [None]
+        if not self.workers:
+            on_cpu = all(worker.device == "cpu" for worker in pool.workers)
+            more = doublings(min(cpus.threads_per_worker(1), _MOST_WORKERS)) if on_cpu else [2 * pool.wanted]
+            self.workers = list(dict.fromkeys([pool.wanted, *more]))
+        if not self.batch_sizes:
+            most = self.spec.batching.max_batch_size
+            whole = max(1 if rows.splits else rows.count for rows in map(rig.rows, self.subject.inputs))
+            self.batch_sizes = [size for size in doublings(most) if size >= min(whole, most)]
+
+    async def _try_sizes(self, rig: Rig, engine: str | None, workers: int) -> None:
+        planned = len(self.engines) * len(self.workers) * len(self.batch_sizes)
+        for size in sorted(self.batch_sizes):
+            self.trials.append(trial := await _trial(rig, self.subject.inputs, engine, size, self.seconds))
+            figures = f"{number(trial.requests_per_s)} requests/s, p99 {duration(trial.p99_s)}"
+            settings = f"{setup(engine, workers)}, up to {counted(size, 'row')}"
+            click.echo(f"[{len(self.trials)}/{planned}] {settings}: {figures}", err=True)
+
+
+async def _trial(rig: Rig, inputs: Sequence[Input], engine: str | None, size: int, seconds: float) -> Trial:
+    """Each worker has one batch running and one waiting: the least load at which it never idles."""
+    service, batching = rig.service, rig.service.spec.batching
+    rig.limit(size, batching.max_delay.seconds)
+    per_batch = math.ceil(size / fmean(rig.rows(each).count for each in inputs))
+    room = batching.max_queue_size if rig.predicts else batching.max_streams
+    callers = min(2 * per_batch * service.pool.wanted, room)
+    upcoming, warm = cycle(inputs), monotonic() + _WARM_UP_SHARE * seconds
+    latencies_s: list[float] = []
+    batch_rows: list[int] = []
+
+    async def keep_calling() -> None:
+        await rig.answered(next(upcoming))
+        while monotonic() < warm:
+            await rig.answered(next(upcoming))
+        rounds = 0
+        while (sent := monotonic()) < warm + seconds or rounds < _LEAST_ROUNDS:
+            batch_rows.append((await rig.answered(next(upcoming))).batch_rows)
+            latencies_s.append(monotonic() - sent)
+            rounds += 1
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(callers):
+                group.create_task(keep_calling())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    p50_s, p99_s = np.percentile(latencies_s, (50, 99)).tolist()
+    # By Little's law, which is spared the error of counting whole batches in a short time.
+    return Trial(engine, service.pool.wanted, size, fmean(batch_rows), callers / fmean(latencies_s), p50_s, p99_s)
