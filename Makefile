@@ -1,4 +1,4 @@
-.PHONY: help setup run test lint format test-runtime descriptors check-descriptors
+.PHONY: help setup run test lint format test-runtime soak fuzz bench-strain descriptors check-descriptors
 .DEFAULT_GOAL := help
 
 PYTHON ?= python3
@@ -36,7 +36,16 @@ format: setup ## Fix what ruff can
 	$(BIN)/ruff check --fix
 
 test-runtime: setup ## Run the tests that need no cluster; ARGS goes to pytest
-	$(BIN)/pytest tests/serving tests/unit --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --ignore=tests/cluster --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+soak: setup ## Send a million mixed requests, with faults and disconnects, and check that nothing leaks
+	JITNEY_SOAK_REQUESTS=1000000 $(BIN)/pytest tests/serving/test_soak.py --timeout=0 --capture=no
+
+fuzz: setup ## Fuzz the parsers for much longer than `make test` does
+	JITNEY_FUZZ_EXAMPLES=20000 $(BIN)/pytest tests/fuzz --timeout=0 --numprocesses=auto $(ARGS)
+
+bench-strain: setup ## Measure what failures, overload and large requests cost
+	$(BIN)/python -m benchmarks.strain
 
 PROTO := runtime/jitney/protocols/open_inference/inference
 protoc = $(BIN)/python -m grpc_tools.protoc --proto_path=$(dir $(PROTO)) $(PROTO).proto --descriptor_set_out
@@ -51,3 +60,5 @@ check-descriptors: setup
 
 include cluster.mk
 include bench.mk
+include compat.mk
+include monitoring.mk

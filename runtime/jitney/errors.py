@@ -15,6 +15,10 @@ class ServingError(Exception):
         return self.message
 
 
+class OutOfMemory(ServingError):
+    """A failure that a smaller batch may avoid."""
+
+
 def bad_input(message: str) -> ServingError:
     return ServingError(HTTPStatus.BAD_REQUEST, message)
 

@@ -18,6 +18,12 @@ ROOT = Path(__file__).parents[2]
 MODELS = Path(__file__).parent / "models"
 JITNEY = Path(sys.executable).with_name("jitney")
 PATIENCE_S = 400
+IMPATIENT = (
+    *(sys.executable, "-c"),
+    "from jitney.cli import main; from jitney.protocols.http import connection, server;"
+    "connection._LOOK_EVERY_S = server._KEEP_ALIVE_S = 0.5; main.main()",
+)
+"""jitney, with less patience for a connection than a test would have to wait out."""
 
 
 def eventually(condition, patience_s=60):
@@ -68,7 +74,7 @@ class Server:
 
     @property
     def grpc_address(self):
-        return self.wait_for_log(r"gRPC on (\S+) ")
+        return self.wait_for_log(r"(?:with|,) gRPC on ([^\s,]+)[ ,]")
 
     @property
     def workers(self):
@@ -81,7 +87,7 @@ class Server:
         return found[found.lastindex or 0]
 
     def ready(self):
-        self.predictions_url = self.wait_for_log(r"Ready: POST to (\S+)\n")
+        self.predictions_url = self.wait_for_log(r'Ready: POST to ([^\s"]+)["\n]')
         return self
 
     def failure(self):

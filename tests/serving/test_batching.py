@@ -103,3 +103,33 @@ def test_the_request_of_a_caller_who_hung_up_never_runs(puppet, query):
     assert server.post({"id": "next"}).status_code == 200
     assert server.calls() == [["next"]]
     assert server.metric("jitney_in_flight") == 0
+
+
+def test_nor_does_it_if_its_batch_was_already_with_the_worker(puppet, query):
+    server = puppet(batching={"maxBatchSize": 1})
+    server.post({"id": "teaches-the-cost", "sleep": 0.02})
+    url = urlsplit(server.predictions_url)
+    with socket.create_connection((url.hostname, url.port)) as caller:
+        with server.held():
+            first = server.enqueue({"id": "first", "until": "go"})
+            caller.sendall(f'POST {url.path}{query} HTTP/1.1\r\ncontent-length: 14\r\n\r\n{{"id": "gone"}}'.encode())
+            eventually(lambda: server.metric("jitney_queue_depth") == 2)
+        eventually((server.folder / "prepared-gone").exists)
+    eventually(lambda: server.metric("jitney_requests_total", code="499") == 1)
+    last = server.enqueue({"id": "last", "until": "go"})
+    (server.folder / "go").touch()
+    assert [first.result().status_code, last.result().status_code] == [200, 200]
+    assert ["gone"] not in server.calls()
+
+
+def test_a_request_that_could_not_be_answered_in_time_is_refused_at_once(puppet):
+    server = puppet(batching={"maxBatchSize": 1})
+    for number in range(12):
+        server.post({"id": number, "sleep": 0.05})
+    with server.held():
+        waiting = [server.enqueue({"id": number}) for number in range(20)]
+        hasty = server.post({"id": "hasty"}, headers={"Jitney-Timeout": "500ms"})
+        urgent = server.enqueue({"id": "urgent"}, headers={"Jitney-Timeout": "20s", "Jitney-Priority": "1"})
+    assert (hasty.status_code, hasty.headers["retry-after"]) == (503, "1")
+    assert "would time out" in hasty.json()["message"]
+    assert {future.result().status_code for future in (*waiting, urgent)} == {200}

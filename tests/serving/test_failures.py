@@ -1,5 +1,7 @@
 import pytest
 
+from jitney.workers.pool import pause_s
+from tests.serving.puppet import Puppet
 from tests.serving.server import eventually
 
 
@@ -25,6 +27,57 @@ def test_the_guilty_request_fails_alone(puppet, fault, status, message):
     assert len(server.calls()[0]) >= 5
     assert (guilty.status_code, guilty.json()["message"]) == (status, message)
     assert [reply.json()["id"] for reply in replies] == [0, 1, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("skip", "predict returned 0 results for 1 items"),
+        ("allocate", "MemoryError"),
+        ("crash", "crashed (Segmentation fault)"),
+        ("be-killed", "running out of memory"),
+        ("spin", "batching.hangTimeout"),
+        ("hang-natively", "batching.hangTimeout"),
+    ],
+)
+def test_so_does_one_that_does_worse(started, tmp_path, fault, message):
+    server = started(Puppet(tmp_path, batching={"hangTimeout": "3s"})).ready()
+    replies = server.together(*crowd_with({"do": fault}))
+    guilty = replies.pop(3)
+    assert len(server.calls()[0]) >= 5
+    assert guilty.status_code == 500
+    assert message in guilty.json()["message"]
+    assert [reply.json()["id"] for reply in replies] == [0, 1, 2, 4, 5]
+
+
+def test_a_model_that_fails_everything_is_not_run_many_times_over(started, tmp_path):
+    server = started(Puppet(tmp_path)).ready()
+    replies = server.together(*({"id": number, "do": "raise"} for number in range(100)))
+    assert {reply.status_code for reply in replies} == {500}
+    assert sum(map(len, server.calls())) < 200
+    assert server.post({"id": "well"}).status_code == 200
+
+
+def test_every_innocent_request_is_answered_among_several_guilty_ones(started, tmp_path):
+    server = started(Puppet(tmp_path, runtime={"workers": 2})).ready()
+    items = [{"id": number, "sleep": 0.002, "do": "raise" if number % 37 == 5 else ""} for number in range(600)]
+    replies = [future.result() for future in [server.send(item) for item in items]]
+    assert [reply.json().get("id") for reply in replies] == [None if item["do"] else item["id"] for item in items]
+    assert max(map(len, server.calls())) > 1
+
+
+def test_a_request_that_its_worker_never_read_is_not_blamed_for_its_death(started, tmp_path):
+    server = started(Puppet(tmp_path, batching={"retry": False})).ready()
+    (worker,) = server.workers
+    worker.suspend()
+    eventually(lambda: worker.status() == "stopped")
+    innocent = server.enqueue({"id": 1})
+    worker.kill()
+    assert innocent.result().status_code == 200
+
+
+def test_workers_that_die_without_answering_are_replaced_ever_more_slowly():
+    assert [pause_s(deaths) for deaths in (0, 1, 2, 3, 4, 5, 10_000)] == [0, 0, 0, 0.5, 1, 2, 30]
 
 
 def test_without_retry_nothing_runs_twice(puppet):

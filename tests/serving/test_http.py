@@ -2,13 +2,12 @@
 
 import json
 import socket
-import sys
 from http.client import parse_headers
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.serving.server import MODELS
+from tests.serving.server import IMPATIENT, MODELS
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +70,7 @@ def test_a_body_that_looks_like_a_request_is_only_a_body(wire, server):
 
 
 def test_an_idle_connection_is_closed_and_one_that_waits_for_its_reply_is_not(launch):
-    impatient = "import jitney.protocols.http.server as s, jitney.cli.main as m; s._KEEP_ALIVE_S = 0.5; m.main()"
-    server = launch(MODELS / "puppet.py", program=[sys.executable, "-c", impatient]).ready()
+    server = launch(MODELS / "puppet.py", program=IMPATIENT).ready()
     url = urlsplit(server.url)
     with socket.create_connection((url.hostname, url.port), timeout=60) as ours, ours.makefile("rwb", 0) as wire:
         for item in ('{"id": 1}', '{"id": 2, "sleep": 2}'):

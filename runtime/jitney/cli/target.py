@@ -4,25 +4,26 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import click
+
 from jitney.cli.documents import read_documents
 from jitney.errors import StartupError
+from jitney.formats.settings import layered, merged
+from jitney.hosting.loader import Target
 from jitney_spec import API_VERSION, KIND, InferenceModel, SpecError, parse
 from jitney_spec.uri import shown
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Target:
-    resource: InferenceModel
-    base: Path
-    """Where a relative `model.uri` starts."""
+_NEVER = "999999h"
+_FOR_DEBUGGING = {"runtime": {"workers": 1}, "batching": {"timeout": _NEVER, "hangTimeout": _NEVER, "retry": False}}
 
 
 def read(arguments: Sequence[str], *, in_cluster: bool) -> list[Target]:
@@ -35,10 +36,35 @@ def read(arguments: Sequence[str], *, in_cluster: bool) -> list[Target]:
     return targets
 
 
+def resource_for(uri: str, name: str | None = None, spec: Mapping[str, Any] | None = None) -> InferenceModel:
+    """For a model with no YAML. Without a `name`, it is named after its repository, its folder or its file."""
+    name = name or _name_for(uri)
+    written = merged(spec or {}, {"model": {"uri": uri, "name": name}})
+    document = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": label_for(name)}, "spec": written}
+    return _validate(document, shown(uri))
+
+
+def label_for(name: str) -> str:
+    """The nearest that a resource can be named."""
+    label = re.sub(r"[^a-z0-9]+", "-", name.lower())
+    return (label if label[:1].isalpha() else f"model-{label}")[:63].rstrip("-")
+
+
+def check_device(_context: click.Context, _option: click.Parameter, device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]+)?", device):
+        raise click.BadParameter(f"{device!r} is not auto, cpu, cuda, cuda:N or mps.")
+    return device
+
+
+def for_debugging(target: Target) -> Target:
+    spec = layered(target.resource.spec.as_written(), _FOR_DEBUGGING)
+    return replace(target, resource=target.resource.model_copy(update={"spec": spec}))
+
+
 def _read_one(argument: str, in_cluster: bool) -> Iterator[Target]:
     path = Path(argument)
     if "://" in argument or path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        yield Target(_validate(_document_for(argument), shown(argument)), Path.cwd())
+        yield Target(resource_for(argument), Path.cwd())
         return
     for document in _models(read_documents(path), path):
         resource = _validate(document, argument)
@@ -47,18 +73,13 @@ def _read_one(argument: str, in_cluster: bool) -> Iterator[Target]:
         yield Target(resource, Path.cwd() if in_cluster else path.absolute().parent)
 
 
-def _document_for(uri: str) -> dict[str, Any]:
-    """The model is named after its repository, its folder or its file."""
+def _name_for(uri: str) -> str:
     if uri.startswith("hf://"):
         last = uri.partition("@")[0].rpartition("/")[2]
     else:
         path = Path(unquote(urlsplit(uri).path)) if "://" in uri else Path(os.path.normpath(Path(uri).absolute()))
         last = path.name if path.is_dir() else re.sub(r"(\.tar)?\.[A-Za-z][A-Za-z0-9]*$", "", path.name)
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", last).lstrip("_.-") or "model"
-    label = re.sub(r"[^a-z0-9]+", "-", name.lower())
-    label = (label if label[0].isalpha() else f"model-{label}")[:63].rstrip("-")
-    spec = {"model": {"uri": uri, "name": name}}
-    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": label}, "spec": spec}
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", last).lstrip("_.-") or "model"
 
 
 def _models(documents: list[Any], path: Path) -> list[Any]:

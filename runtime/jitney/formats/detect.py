@@ -14,6 +14,8 @@ _LOADERS = {
     "torch": "jitney.formats.tensors.saved",
     "onnx": "jitney.formats.tensors.onnx",
     "huggingface": "jitney.formats.huggingface.loading",
+    "torchserve": "jitney.formats.torchserve.loading",
+    "triton": "jitney.formats.triton.loading",
 }
 # Those after the first four cannot be served, and the torch format says what to do about that.
 _TORCH_SUFFIXES = (".pt2", ".pt", ".torchscript", ".ts", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".safetensors")
@@ -28,6 +30,8 @@ def load(placement: Placement) -> Predictor:
 def detect(model: Model, path: Path) -> str:
     if model.format != "auto":
         return model.format
+    if packaged := packaging(model, path):
+        return packaged
     # Code from a hub runs only when the spec asks for it, by its format or an entrypoint.
     has_own_code = (path / "model.py").is_file() and not model.uri.startswith("hf://")
     if model.entrypoint or has_own_code or (path.suffix == ".py" and path.is_file()):
@@ -40,9 +44,28 @@ def detect(model: Model, path: Path) -> str:
     if path.is_file() and zipfile.is_zipfile(path):
         return "torch"
     raise StartupError(
-        f"cannot tell what kind of model {path} is. Point model.uri at a .py, .pt2, .pt or .onnx file, a folder with "
-        "one of those, or a Hugging Face folder with config.json; or set model.format or model.entrypoint."
+        f"cannot tell what kind of model {path} is. Point model.uri at a .py, .pt2, .pt, .onnx or .mar file, a folder "
+        "with one of the first four, a Hugging Face folder with config.json, or a Triton model's folder; or set "
+        "model.format or model.entrypoint."
     )
+
+
+def packaging(model: Model, path: Path) -> str | None:
+    """The format, if it is another server's. Those come with settings and versions of their own."""
+    if model.format != "auto":
+        return model.format if model.format in ("torchserve", "triton") else None
+    if model.entrypoint or model.uri.startswith("hf://"):
+        return None
+    if path.suffix.lower() == ".mar" or (path / "MAR-INF/MANIFEST.json").is_file():
+        return "torchserve"
+    if (path / "model.py").is_file() and not (path / "config.pbtxt").is_file():
+        return None
+    has_versions = any(file.parent.name.isdecimal() for file in path.glob("*/model.*"))
+    return "triton" if (path / "config.pbtxt").is_file() or (has_versions and not _is_plain(path)) else None
+
+
+def _is_plain(path: Path) -> bool:
+    return (path / "config.json").is_file() or any(_files(path, format_) for format_ in _SUFFIXES)
 
 
 def only_file(path: Path, format_: str) -> Path:

@@ -1,14 +1,40 @@
-"""What every format gives a worker."""
+"""What every format gives a worker, and what it may ask of one."""
 
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, NamedTuple, Protocol, cast
 
+from jitney.errors import ServingError
 from jitney.formats.signature import Signature
+from jitney.telemetry.custom import Sample
 from jitney_spec import Spec
+
+PENDING: Final = object()
+"""In a slot of `predict`'s results: the request stays open until its outlet ends."""
+
+
+class Outlet(Protocol):
+    """Where one request's answers go. Any thread may use it, during the model's call or after."""
+
+    cancelled: bool
+    """Whether the caller has gone, or has run out of time."""
+
+    def send(self, answer: Any) -> None:
+        """One part, of the kind that `finish` returns. Blocks while the reader is behind."""
+
+    def end(self, error: ServingError | None = None) -> None: ...
+
+
+class Host(Protocol):
+    """The server, as a model sees it. Any thread may use it."""
+
+    def measure(self, sample: Sample) -> None: ...
+
+    def ask(self, question: Any) -> Generator[Any, None, None]:
+        """The front's answers, each fetched when it is wanted. Raises `ServingError` if the front does."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +49,21 @@ class Placement:
     python: str = sys.executable
     """The interpreter for its worker, which is another if the model's requirements were installed."""
     hides_gpus: bool = False
+    name: str = "model"
+    version: str = "1"
+    index: int = 0
+    """Which of the model's workers it is."""
+    options: Any = None
+    """Its edition's."""
+    host: Host = field(default=cast(Host, None))
+    """The worker fills this in."""
+
+
+class Example(NamedTuple):
+    """A request of one row, as the front would send it and count its size."""
+
+    payload: Any
+    size: int
 
 
 class Predictor(ABC):
@@ -36,6 +77,10 @@ class Predictor(ABC):
     def prepare(self, payload: Any) -> Any:
         """Turn one request into an item. An exception fails that request alone."""
         return payload
+
+    def open(self, payload: Any, outlet: Outlet) -> Any:
+        """In place of `prepare`, if the signature says that the model emits."""
+        raise NotImplementedError
 
     def collate(self, items: list[Any]) -> Any:
         """Turn the items into whatever `predict` takes, on the model's device."""
@@ -56,3 +101,10 @@ class Predictor(ABC):
     @abstractmethod
     def warm_up(self) -> None:
         """Pay the costs of a first call, so that no request does."""
+
+    def examples(self) -> Sequence[Example]:
+        """What the model can be timed with, before any request has come."""
+        return ()
+
+    def close(self) -> None:  # noqa: B027
+        """Called when the worker stops in good order."""

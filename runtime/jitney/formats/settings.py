@@ -1,6 +1,10 @@
-"""Refuse a setting that the model's format would ignore."""
+"""Which settings hold for a model: its own beneath the spec's, and none that its format would ignore."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import reduce
+from typing import Any
+
+from pydantic import ValidationError
 
 from jitney.errors import StartupError
 from jitney_spec import Spec
@@ -20,3 +24,18 @@ def refuse_settings(spec: Spec, kind: str, *, but: Collection[str] = (), engine:
     }
     if unread := [name for name in is_set if is_set[name] and name not in but]:
         raise StartupError(f"{' and '.join(unread)} would have no effect on {kind}; remove that from the spec.")
+
+
+def layered(*layers: Mapping[str, Any]) -> Spec:
+    """The spec that these parts of one make together, each beating those before it."""
+    try:
+        return Spec.model_validate(reduce(merged, layers))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place, complaint = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        raise StartupError(f"with the model's own settings, {place}: {complaint}; set it in the spec.") from None
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    both = {key for key in under.keys() & over.keys() if isinstance(under[key], dict) and isinstance(over[key], dict)}
+    return {**under, **over, **{key: merged(under[key], over[key]) for key in both}}

@@ -1,4 +1,4 @@
-"""What the front is told about a model: which of three kinds of payload it takes, and the names in them."""
+"""What the front is told about a model: which kind of payload it takes, the names in it, and how it answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +17,21 @@ class TensorSpec(NamedTuple):
     """For an input whose type the model does not state: what integers become, since `dtype` is then for floats."""
 
 
+class Sequencing(NamedTuple):
+    """The model keeps state between the steps of a sequence, so they go to one worker, in order, one in a batch."""
+
+    idle_s: float
+    """A sequence that has had no step for this long is over."""
+    per_worker: int
+    """How many one worker holds. The others wait for a place."""
+    most: int | None = None
+    """How many may be open, waiting ones included. The next is refused."""
+    most_waiting: int | None = None
+    """How many steps of one sequence may wait."""
+    needs_start: bool = False
+    """Whether a first step must say that it is the first."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Signature:
     platform: str
@@ -24,6 +39,14 @@ class Signature:
     outputs: tuple[TensorSpec, ...] = ()
     predicts: bool = True
     streams: bool = False
+    """Whether a streaming call runs `Predictor.stream`, on a thread of its own."""
+    emits: bool = False
+    """Whether requests that run in batches may be answered through an `Outlet`."""
+    reads_caller: bool = False
+    """Whether the model is told a request's id and headers."""
+    sequencing: Sequencing | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """As an edition's, for those that are known only once the model has loaded."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +56,6 @@ class TakesItems(Signature):
     Its payload is a `Body`, answered with a `Reply`, or a dict of tensors, answered with another; and with either, a
     `Caller` if the model reads one.
     """
-
-    reads_caller: bool
 
 
 @dataclass(frozen=True, kw_only=True)

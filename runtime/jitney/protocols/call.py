@@ -9,11 +9,13 @@ from typing import Any
 from jitney.bodies.encode import Headers
 from jitney.errors import ServingError, bad_input
 from jitney.formats.signature import Signature
+from jitney.protocols.intake import Share
 from jitney.protocols.rows import Rows
 from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
 from jitney.scheduling.split import Split
-from jitney.scheduling.streams import Stream
+from jitney.scheduling.streams import STREAM
+from jitney.telemetry.journal import ID_HEADER, Entry, request_id
 from jitney_spec import Duration
 
 CLIENT_CLOSED_REQUEST = 499
@@ -23,24 +25,38 @@ NEVER_QUEUED: Headers = ((b"server-timing", b"queue;dur=0, model;dur=0"), (b"jit
 class Call:
     """`admit` it; then `submit` it, await its `answers` or read its `parts`; and whatever happens, `close` it once."""
 
-    __slots__ = ("_arrived", "_request", "_split", "_stream", "priority", "service", "timeout_s")
+    __slots__ = ("_arrived", "_headers", "_request", "_share", "_split", "id", "priority", "service", "timeout_s")
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, headers: Mapping[bytes, bytes] | None = None) -> None:
         self.service = service
         self.timeout_s = service.timeout_s
         self.priority = 0
+        self._headers = headers or {}
+        self.id = request_id(self._headers)
         self._arrived = monotonic()
         self._request: Request | None = None
         self._split: Split | None = None
-        self._stream: Stream | None = None
+        self._share: Share | None = None
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether more parts may follow the first."""
+        return bool(self._request and self._request.stream)
+
+    def hold(self, message_bytes: int) -> None:
+        """Count a message that has been read whole against the memory for requests. Raises if there is none left."""
+        self._share = Share()
+        self._share.hold(message_bytes)
 
     def admit(self, headers: Mapping[bytes, bytes]) -> Signature:
         """What the model takes. Raises if it cannot take a request now."""
+        if headers is not self._headers:
+            self._headers, self.id = headers, request_id(headers)
         if b"jitney-timeout" in headers:
             self.timeout_s = min(self.timeout_s, _timeout_s(headers[b"jitney-timeout"]))
         if b"jitney-priority" in headers:
             self.priority = _priority(headers[b"jitney-priority"])
-        return self.service.admit()
+        return self.service.admit(self.timeout_s, self.priority)
 
     def submit(self, rows: Rows, on_done: Callable[[Request], None]) -> None:
         """`on_done` may be called before this returns, and is not called after `close`."""
@@ -53,64 +69,106 @@ class Call:
     async def answers(self, rows: Rows) -> list[Any]:
         if not self.service.loaded_signature().predicts:
             raise ServingError(HTTPStatus.NOT_IMPLEMENTED, "the model only streams; use a streaming call")
-        done = asyncio.Event()
-        self.submit(rows, lambda _: done.set())
-        await done.wait()
-        assert self._request is not None
-        if self._request.error:
-            raise self._request.error
-        return self._request.parts
+        request = await self._begun(rows)
+        if not request.stream:
+            return request.parts
+        async for part in request.stream:
+            request.parts.append(part)
+            if monotonic() > self._arrived + self.timeout_s:
+                raise ServingError(HTTPStatus.GATEWAY_TIMEOUT, "the model is still sending parts; use a streaming call")
+        return request.parts
 
     async def parts(self, rows: Rows) -> AsyncIterator[list[Any]]:
         """The answers that make up each part. A model that does not stream has one part."""
-        if not self.service.loaded_signature().streams:
-            yield await self.answers(rows)
-            return
-        dispatcher = self.service.dispatcher
-        request = self._enter(rows, rows.payload(0, rows.count), lambda _: None)
-        self._stream = dispatcher.streams.open(request)
-        dispatcher.submit(request)
-        async for part in self._stream:
-            yield [part]
+        signature = self.service.loaded_signature()
+        is_a_stream = signature.streams or not signature.predicts
+        request = self._open_stream(rows, has_thread=signature.streams) if is_a_stream else await self._begun(rows)
+        if request.stream:
+            async for part in request.stream:
+                yield [part]
+        elif request.parts:
+            yield request.parts
 
     def timing(self) -> Headers:
         if (request := self._request) is None:
-            return NEVER_QUEUED
-        durations = self._queue_s(request) * 1e3, request.model_s * 1e3
+            return (*NEVER_QUEUED, (ID_HEADER, self.id))
+        durations = ((request.started or monotonic()) - self._arrived) * 1e3, request.model_s * 1e3
         return (
             (b"server-timing", b"queue;dur=%.3f, model;dur=%.3f" % durations),
             (b"jitney-batch-size", b"%d" % request.batch_rows),
+            (ID_HEADER, self.id),
         )
 
     def close(self, status: int) -> None:
         """Count it. Whatever has not run yet never will."""
-        request, metrics, dispatcher = self._request, self.service.metrics, self.service.dispatcher
+        request, service, now = self._request, self.service, monotonic()
+        if self._share:
+            self._share.release()
         if request is None:
-            metrics.count_request(status, 0, monotonic() - self._arrived, None)
-            return
-        if self._split:
-            self._split.cancel()
-        elif self._stream:
-            dispatcher.streams.close(self._stream)
+            service.metrics.count_request(status, 0, now - self._arrived, None, 0.0)
         else:
-            dispatcher.backlog.drop(request)
-        self._request = self._split = self._stream = None  # Or a cycle through `on_done` would keep the body.
-        metrics.in_flight -= 1
-        answered = request.started and request.error is None and status != CLIENT_CLOSED_REQUEST
-        metrics.count_request(
-            status, request.rows if answered else 0, monotonic() - self._arrived, self._queue_s(request)
-        )
+            self._leave(request, now)
+            self._count(request, status, now)
+        if status >= 400 or service.journal.wants_all:
+            ran = (request.started, request.model_s, request.batch_rows) if request else (None, 0.0, 0)
+            model, identity = service.resource.metadata.name, self.id.decode()
+            service.journal.record(Entry(model, identity, self._headers, status, self._arrived, *ran, now))
 
-    def _enter(self, rows: Rows, payload: Any, on_done: Callable[[Request], None]) -> Request:
-        self.service.metrics.in_flight += 1
-        deadline = self._arrived + self.timeout_s
-        self._request = Request(
-            payload, rows.count, rows.size, self._arrived, deadline, on_done, self.priority, rows.kind
-        )
+    async def _begun(self, rows: Rows) -> Request:
+        """Once it is answered, or has sent a first part."""
+        done = asyncio.Event()
+        self.submit(rows, lambda _: done.set())
+        await done.wait()
+        assert self._request is not None
+        if self._request.error and not self._request.stream:
+            raise self._request.error
         return self._request
 
-    def _queue_s(self, request: Request) -> float:
-        return (request.started or monotonic()) - self._arrived
+    def _open_stream(self, rows: Rows, *, has_thread: bool) -> Request:
+        dispatcher = self.service.dispatcher
+        request = self._enter(rows, rows.payload(0, rows.count), lambda _: None)
+        dispatcher.load.stream_offered(request.arrived)
+        dispatcher.streams.open(request, self.service.spec.batching.max_streams)
+        if has_thread:
+            request.kind = STREAM
+        dispatcher.submit(request)
+        return request
+
+    def _enter(self, rows: Rows, payload: Any, on_done: Callable[[Request], None]) -> Request:
+        arrived, deadline = self._arrived, self._arrived + self.timeout_s
+        request = Request(payload, rows.count, rows.size, arrived, deadline, on_done, self.priority, rows.kind)
+        if sequences := self.service.dispatcher.sequences:
+            request.step = getattr(rows, "step", None)
+            sequences.enter(request.step, arrived)
+        self.service.metrics.in_flight += 1
+        self._request = request
+        return request
+
+    def _leave(self, request: Request, now: float) -> None:
+        dispatcher = self.service.dispatcher
+        if self._split:
+            self._split.cancel()
+        else:
+            dispatcher.backlog.drop(request)
+        if request.stream:
+            dispatcher.streams.close(request.stream)
+        if request.step and dispatcher.sequences:
+            dispatcher.sequences.leave(request.step, now)
+            asyncio.get_running_loop().call_soon(dispatcher.dispatch)  # Its place may be free.
+        self._request = self._split = None  # Or a cycle through `on_done` would keep the body.
+        self.service.metrics.in_flight -= 1
+
+    def _count(self, request: Request, status: int, now: float) -> None:
+        metrics, dispatcher, total_s = self.service.metrics, self.service.dispatcher, now - self._arrived
+        answered = request.started and request.error is None and status != CLIENT_CLOSED_REQUEST
+        queue_s = (request.started or now) - self._arrived
+        metrics.count_request(status, request.rows if answered else 0, total_s, queue_s, request.model_s)
+        if request.stream:
+            request.payload = None  # It and its stream refer to each other, and so are freed late.
+            return
+        dispatcher.load.answered(total_s)
+        if answered and total_s > dispatcher.estimates.limits.latency_target_s:
+            metrics.totals.late_requests += 1
 
 
 def _timeout_s(header: bytes) -> float:

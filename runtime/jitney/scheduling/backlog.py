@@ -8,7 +8,9 @@ from http import HTTPStatus
 from time import monotonic
 
 from jitney.errors import ServingError
+from jitney.scheduling.blame import Trial
 from jitney.scheduling.request import Request
+from jitney.workers.messages import Grant
 
 
 class Backlog:
@@ -16,24 +18,43 @@ class Backlog:
         self.open: dict[int, Request] = {}
         """All of them, waiting or running."""
         self.waiting: dict[int, Request] = {}
-        """Those that have not been in a batch, in order of arrival."""
-        self.suspects: deque[list[Request]] = deque()
-        """Groups from batches that failed, each to be run again as it is."""
+        """Those that any batch may take, in order of arrival."""
+        self.trials: deque[Trial] = deque()
+        """Those from batches that failed, which go first."""
         # One timer for the earliest deadline costs much less than one for each request.
         self._earliest = math.inf
         self._timer: asyncio.TimerHandle | None = None
 
     def __len__(self) -> int:
         """How many are waiting for a worker."""
-        return len(self.waiting) + (sum(map(len, self.suspects)) if self.suspects else 0)
+        if not self.trials:
+            return len(self.waiting)
+        return len(self.waiting) + sum(len(trial.suspects) + len(trial.others) for trial in self.trials)
 
     def add(self, request: Request) -> None:
         self.open[request.id] = self.waiting[request.id] = request
         if request.deadline < self._earliest:
             self._wake_at(request.deadline)
 
+    def hand_over(self, run: Iterable[Request], worker: object) -> None:
+        for request in run:
+            self.waiting.pop(request.id, None)
+            request.worker = worker
+
+    def put_back(self, requests: Iterable[Request]) -> None:
+        """Let these wait again, in the places that they had."""
+        if returning := self.still_open(requests):
+            for request in returning:
+                request.worker = None
+                if request.stream:
+                    request.stream.worker = None
+            self.waiting = dict(sorted([*self.waiting.items(), *((request.id, request) for request in returning)]))
+
     def drop(self, request: Request) -> bool:
         """Forget a request: it will not run, and what a worker says of it is ignored. False if it was gone already."""
+        if request.worker:
+            request.worker.notify(Grant(request.id, None))
+            request.worker = None
         self.waiting.pop(request.id, None)
         return self.open.pop(request.id, None) is not None
 

@@ -1,45 +1,47 @@
 """Feed one model's workers from its queue, and act on what they report."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 
-from jitney.errors import ServingError, model_failed, unavailable
+from jitney.errors import model_failed
+from jitney.scheduling import watchdog
 from jitney.scheduling.backlog import Backlog
 from jitney.scheduling.estimates import Estimates
+from jitney.scheduling.lane import Lane
+from jitney.scheduling.load import LoadMeter
 from jitney.scheduling.policy import next_batch
-from jitney.scheduling.request import ROWS, Request, shape_of
+from jitney.scheduling.request import Request, shape_of
+from jitney.scheduling.retries import Retries
+from jitney.scheduling.sequences import Sequences
 from jitney.scheduling.streams import STREAM, Streams
-from jitney.workers.messages import END, PART, Call, OutOfMemory, Report
+from jitney.telemetry.metrics import Metrics
+from jitney.workers.messages import END, PART, Call, Report
 from jitney.workers.process import Worker
 from jitney_spec import Spec
 
 
-@dataclass(eq=False)
-class _Lane:
-    """A worker and the batches that it holds: the one in the model and, at times, one before it and one after."""
-
-    worker: Worker
-    batches: deque[Sequence[Request]] = field(default_factory=deque)
-    progressed: float = 0.0
-
-
 class Dispatcher:
-    def __init__(self, spec: Spec, on_batch: Callable[[int, float], None]) -> None:
+    def __init__(self, spec: Spec, metrics: Metrics) -> None:
         self.backlog = Backlog()
-        self.streams = Streams(self.backlog, spec.batching.max_streams)
-        self.estimates = Estimates(spec)
-        self.may_retry = spec.batching.retry
-        self._batching = spec.batching
-        self._on_batch = on_batch
-        self._lanes: dict[Worker, _Lane] = {}
-        self._free: list[_Lane] = []
+        self.streams = Streams(self.backlog, lambda held_s, parts: self.load.stream_ended(held_s, parts))
+        self.sequences: Sequences | None = None
+        self._metrics = metrics
+        self._lanes: dict[Worker, Lane] = {}
+        self._free: list[Lane] = []
         """Those that can take a batch, with the last to have finished one first."""
         self._turn = 0
         self._wake_up: asyncio.Handle | None = None
+        self.configure(spec)
+
+    def configure(self, spec: Spec) -> None:
+        """Before any worker has joined."""
+        self.estimates = Estimates(spec)
+        self.load = LoadMeter(self.estimates, monotonic())
+        self.retries = Retries(self.backlog, self.estimates, allowed=spec.batching.retry and not self.sequences)
+        self._hang_timeout = spec.batching.hang_timeout or spec.batching.timeout
 
     @property
     def workers(self) -> int:
@@ -47,147 +49,162 @@ class Dispatcher:
 
     @property
     def busy_workers(self) -> int:
-        return sum(bool(lane.batches or self.streams.held_by(lane.worker)) for lane in self._lanes.values())
-
-    def admit(self) -> None:
-        """Raise unless there is room for another caller."""
-        if len(self.backlog) >= self._batching.max_queue_size:
-            raise unavailable(
-                f"the queue is full, with {len(self.backlog)} requests; try again, or add replicas or workers"
-            )
+        return sum(map(self._is_busy, self._lanes.values()))
 
     def submit(self, request: Request) -> None:
+        if not request.stream:
+            self.load.offered(request.rows, request.size, request.arrived)
         self.backlog.add(request)
         if self._free:
-            self._dispatch()
+            self.dispatch()
 
-    def worker_joined(self, worker: Worker) -> None:
-        lane = self._lanes[worker] = _Lane(worker)
+    def join(self, worker: Worker) -> None:
+        lane = self._lanes[worker] = Lane(worker)
         self._free.append(lane)
         worker.on_report = partial(self._on_report, lane)
         self.estimates.limits.workers = self.workers
-        self._dispatch()
+        self.dispatch()
 
-    def worker_left(self, worker: Worker, cause: str) -> None:
-        lane = self._lanes.pop(worker)
-        self._free = [other for other in self._free if other is not lane]
-        suspects = [request for batch in lane.batches for request in batch]
+    def leave(self, worker: Worker, cause: str) -> None:
+        if (lane := self._lanes.pop(worker, None)) is None:
+            return
+        self._close(lane)
+        lane.emptied.set()
         error = model_failed(f"the model's worker {cause}")
+        if self.sequences:
+            for request, loss in self.sequences.worker_left(worker, cause, self.backlog.waiting.values()):
+                self.backlog.finish(request, loss)
+        self.retries.worker_died(lane, error)
         self.streams.worker_left(worker, error)
-        # Each death costs a reload, so the suspects run one at a time and not in halves.
-        self._retry([[request] for request in suspects], error)
-        self._dispatch()
+        self.dispatch()
 
-    def reload_failed(self) -> None:
-        if not self._lanes:
-            for request in list(self.backlog.open.values()):
-                self.backlog.finish(request, unavailable("the model failed to load again; see the server's log"))
+    async def retire(self, worker: Worker) -> None:
+        if lane := self._lanes.get(worker):
+            self._close(lane)
+            await lane.emptied.wait()
+            self.estimates.limits.workers = max(1, sum(not other.is_closed for other in self._lanes.values()))
 
-    def kill_hung_workers(self, now: float) -> None:
-        limit = self._batching.hang_timeout or self._batching.timeout
-        for lane in self._lanes.values():
-            since = min([lane.progressed if lane.batches else now, *self.streams.silent_since(lane.worker)])
-            if now - since > limit.seconds:
-                self._free = [other for other in self._free if other is not lane]
-                lane.worker.kill(because=f"was stopped after a call of over {limit} (batching.hangTimeout)")
+    def tick(self, now: float, elapsed_s: float) -> None:
+        for lane in list(self._lanes.values()):
+            watchdog.cut_slow_readers(lane, self.backlog, now, elapsed_s)
+            if watchdog.has_hung(lane, self.streams, self._hang_timeout, now):
+                self._close(lane)
+                lane.worker.kill(
+                    because=f"was stopped after a call of over {self._hang_timeout} (batching.hangTimeout)"
+                )
+            elif lane.is_closed and not self._is_busy(lane):
+                lane.emptied.set()
+        if self.sequences:
+            self.sequences.expire(now)
+            self.dispatch()
 
-    def _dispatch(self) -> None:
+    def dispatch(self) -> None:
         backlog = self.backlog
-        while self._free and (backlog.waiting or backlog.suspects):
+        while self._free and (backlog.waiting or backlog.trials):
             idle = [lane for lane in self._free if not lane.batches]
             if self.streams:
                 idle.sort(key=lambda lane: len(self.streams.held_by(lane.worker)))
             now = monotonic()
             backlog.expire(now)
-            if backlog.suspects:
+            if backlog.trials:
                 if not idle:  # A suspect gets a worker to itself, or another death would prove nothing.
                     return
-                if group := backlog.still_open(backlog.suspects.popleft()):
-                    self._send(idle[0], group, now, overlap=False)
-            elif backlog.waiting and not self._send_best((idle or self._free)[0], len(idle) or 1, now):
+                if run := self.retries.batch_for(trial := backlog.trials.popleft()):
+                    idle[0].trial = trial
+                    self._send(idle[0], run, now, overlap=False)
+            elif self.sequences:
+                if not self._send_steps(self.sequences, idle, now):
+                    return
+            elif run := self._best(list(backlog.waiting.values()), len(idle) or 1, now):
+                self._send((idle or self._free)[0], run, now, overlap=len(run) < len(backlog.waiting))
+            else:
                 return
 
-    def _send_best(self, lane: _Lane, free_workers: int, now: float) -> bool:
-        waiting, estimates = self.backlog.waiting, self.estimates
-        cost, limits = estimates.model.cost, estimates.limits
-        turn = self._turn + 1
-        run, hold_until = next_batch(list(waiting.values()), now, cost, limits, free_workers=free_workers, turn=turn)
-        if hold_until is not None:
+    def _send_steps(self, sequences: Sequences, idle: list[Lane], now: float) -> bool:
+        for lane in sorted(idle, key=lambda lane: sequences.held_by(lane.worker)):
+            if run := self._best(sequences.runnable(self.backlog.waiting.values(), lane.worker), 1, now):
+                sequences.started(run, lane.worker)
+                self._send(lane, run, now, overlap=False)
+                return True
+        return False
+
+    def _best(self, waiting: Sequence[Request], free_workers: int, now: float) -> Sequence[Request]:
+        if not waiting:
+            return ()
+        cost, limits = self.estimates.model.cost, self.estimates.limits
+        if (most_rows := self.retries.budget.most_rows) < limits.max_rows:
+            limits = replace(limits, max_rows=int(most_rows))
+        run, hold_until = next_batch(waiting, now, cost, limits, free_workers=free_workers, turn=self._turn + 1)
+        if hold_until is None:
+            self._turn += 1
+        else:
             if self._wake_up:
                 self._wake_up.cancel()
-            self._wake_up = asyncio.get_running_loop().call_later(max(hold_until - now, 0.001), self._dispatch)
-            return False
-        self._turn = turn
-        for request in run:
-            del waiting[request.id]
-        self._send(lane, run, now, overlap=bool(waiting))
-        return True
+            self._wake_up = asyncio.get_running_loop().call_later(max(hold_until - now, 0.001), self.dispatch)
+        return run
 
-    def _send(self, lane: _Lane, run: Sequence[Request], now: float, *, overlap: bool) -> None:
+    def _send(self, lane: Lane, run: Sequence[Request], now: float, *, overlap: bool) -> None:
+        worker, are_streams = lane.worker, run[0].kind is STREAM
         jobs = [(request.id, request.payload, request.deadline) for request in run]
-        streams = run[0].kind is STREAM
         try:
-            lane.worker.send((jobs, self.estimates.ask_after_s(*shape_of(run)) if overlap else None, streams))
-        except OSError as error:  # No memory or no descriptor is left for a large batch.
-            for request in run:
-                self.backlog.finish(request, unavailable(f"the server is out of resources ({error}); try again"))
+            worker.send((jobs, self.estimates.ask_after_s(*shape_of(run)) if overlap else None, are_streams))
+        except (OSError, RecursionError) as error:
+            trial, lane.trial = lane.trial, None
+            self.retries.not_sent(run, error, trial)
             return
         self._free.remove(lane)
-        if streams:
-            self.streams.started(run, lane.worker, now)
+        self.backlog.hand_over(run, worker)
+        if self.streams:
+            self.streams.started(run, worker, now)
+        if are_streams:
+            for request in run:
+                request.started, request.batch_rows = now, 1
             return
         if not lane.batches:
             lane.progressed = now
         lane.batches.append(run)
 
-    def _on_report(self, lane: _Lane, report: Report) -> None:
+    def _on_report(self, lane: Lane, report: Report) -> None:
         events, call, free = report
-        ran = self._close_batch(lane, call) if call else ()
         backlog = self.backlog
-        if free:
+        ran = self._close_batch(lane, call) if call else ()
+        if free and not lane.is_closed:
             self._free.insert(0, lane)  # Its caches are the warmest.
-        if backlog.waiting or backlog.suspects:
-            self._dispatch()  # First, so that the worker is busy while the replies are written.
+        if backlog.waiting or backlog.trials:
+            self.dispatch()  # First, so that the worker is busy while the replies are written.
 
         for request_id, kind, value in events:
-            if call is None:
+            request = backlog.open.get(request_id)
+            if call is None or request is None or request.stream:
+                if request and call is None:
+                    lane.heard_from(request, monotonic())
                 self.streams.on_event(request_id, kind, value)
-            elif (request := backlog.open.get(request_id)) is None:
-                continue
             elif kind == PART:
                 request.parts.append(value)
             else:
+                request.worker = None
                 backlog.finish(request, None if kind == END else value)
 
         if call and ran:
             _, model_s, prepare_s, _, failure = call
-            self._on_batch(ran[0].batch_rows, model_s)
+            rows, size = shape_of(ran)
+            self._metrics.count_batch(rows, model_s, prepare_s)
             if not failure:
-                self.estimates.succeeded(*shape_of(ran), model_s, prepare_s)
+                self.estimates.succeeded(rows, size, model_s, prepare_s)
+                self.retries.succeeded(rows, size)
 
-    def _close_batch(self, lane: _Lane, call: Call) -> Sequence[Request]:
-        """Returns the requests that the model was called with."""
-        started, model_s, _, skipped, failure = call
-        ran = lane.batches.popleft()
-        lane.progressed = started + model_s
-        if skipped:
-            ran = [request for request in ran if request.id not in skipped]
-        rows = sum(map(ROWS, ran))
-        for request in ran:
-            request.started, request.model_s, request.batch_rows = started, model_s, rows
+    def _close_batch(self, lane: Lane, call: Call) -> Sequence[Request]:
+        _, model_s, _, _, failure = call
+        ran, trial, lane.trial = lane.close_batch(call), lane.trial, None
         if failure and ran:
-            if isinstance(failure, OutOfMemory):
-                self.estimates.ran_out_of_memory(*shape_of(ran))
-            middle = len(ran) // 2
-            self._retry([half for half in (ran[:middle], ran[middle:]) if half], failure)
+            self.retries.failed(ran, failure, model_s, trial)
+        elif trial:
+            self.retries.acquitted(trial)
         return ran
 
-    def _retry(self, groups: Sequence[Sequence[Request]], error: ServingError) -> None:
-        """Run each group again by itself. A request that failed with no other to blame gets the error."""
-        again = self.may_retry and len(groups) > 1
-        for group in reversed(groups):
-            if again and not any(request.parts for request in group):
-                self.backlog.suspects.appendleft(list(group))
-            else:
-                for request in group:
-                    self.backlog.finish(request, error)
+    def _close(self, lane: Lane) -> None:
+        lane.is_closed = True
+        self._free = [other for other in self._free if other is not lane]
+
+    def _is_busy(self, lane: Lane) -> bool:
+        return bool(lane.batches or self.streams.held_by(lane.worker))

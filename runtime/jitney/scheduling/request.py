@@ -9,6 +9,15 @@ from typing import Any
 from jitney.errors import ServingError
 
 
+@dataclass(slots=True)
+class Step:
+    """A request's place in a sequence."""
+
+    id: Hashable
+    start: bool = False
+    end: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class Request:
     payload: Any
@@ -19,14 +28,19 @@ class Request:
     arrived: float
     deadline: float
     on_done: Callable[["Request"], None]
-    """Called once, with `parts` complete or `error` set, unless the request is cancelled first."""
+    """Called once, with `parts` complete, `error` set or a `stream` begun, unless the request is cancelled first."""
     priority: int = 0
     kind: Hashable = None
     """Only requests of one kind can be joined, such as tensors whose rows have the same shape."""
     id: int = field(default_factory=count().__next__)
+    step: Step | None = None
 
     parts: list[Any] = field(default_factory=list)
     error: ServingError | None = None
+    stream: Any = None
+    """Its `Stream`, if it is answered in parts."""
+    worker: Any = None
+    """The `Worker` that has it now."""
     started: float | None = None
     """When the model was called with it."""
     model_s: float = 0.0

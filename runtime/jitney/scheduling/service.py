@@ -1,73 +1,148 @@
 """One model, as the protocols see it: a queue, the workers behind it, and whether it can take requests."""
 
 import asyncio
-from collections import deque
 from collections.abc import Sequence
-from time import monotonic
+from time import monotonic, process_time
 
 from jitney.errors import unavailable
+from jitney.formats.editions import FIRST_VERSION, Edition
 from jitney.formats.interface import Placement
+from jitney.formats.settings import layered
 from jitney.formats.signature import Signature
 from jitney.scheduling.dispatcher import Dispatcher
+from jitney.scheduling.load import LoadMeter
+from jitney.scheduling.sequences import Sequences
+from jitney.telemetry.journal import Journal
 from jitney.telemetry.metrics import Levels, Metrics
+from jitney.workers.messages import Loaded
 from jitney.workers.pool import Pool
+from jitney.workers.process import Support, Worker
 from jitney_spec import InferenceModel
 
 _TICK_S = 0.1
-_LOAD_WINDOW_S = 10.0
+_CANNOT_RELOAD = "the model failed to load again; see the server's log"
+_NO_WORKERS = "the model has no workers; scale it up"
 
 
 class Service:
-    def __init__(self, resource: InferenceModel) -> None:
+    def __init__(self, resource: InferenceModel, support: Support, journal: Journal) -> None:
+        self.resource = resource
         self.name = resource.route_name
         self.uri = resource.spec.model.uri
-        self.timeout_s = resource.spec.batching.timeout.seconds
-        self.metrics = Metrics(resource.metadata.name, self._levels)
-        self.dispatcher = Dispatcher(resource.spec, self.metrics.count_batch)
+        self.version = FIRST_VERSION
+        self.spec = resource.spec
+        """What is in force: the resource's, over the model's own settings."""
+        self.timeout_s = self.spec.batching.timeout.seconds
+        self.edition: Edition | None = None
+        """Set once its files are here."""
         self.signature: Signature | None = None
-        """Set once the model has loaded."""
-        self._pool = Pool(self.dispatcher)
-        self._load_samples: deque[float] = deque(maxlen=round(_LOAD_WINDOW_S / _TICK_S))
+        """Set once the model has loaded, unless its edition knows sooner."""
+        self.journal = journal
+        self.metrics = Metrics(resource.metadata.name, self._levels)
+        self.dispatcher = Dispatcher(self.spec, self.metrics)
+        self.pool = Pool(self, support)
+        self._has_started = False
         self._ticker: asyncio.Task[None] | None = None
 
     @property
     def ready(self) -> bool:
-        return self.signature is not None and self._pool.healthy
+        return self._has_started and self.pool.wanted > 0 and self.pool.healthy
 
-    async def start(self, placements: Sequence[Placement]) -> None:
-        self.signature = await self._pool.start(placements)
-        self._ticker = asyncio.create_task(self._tick(len(placements)))
+    @property
+    def load(self) -> LoadMeter:
+        return self.dispatcher.load
+
+    def configure(self, edition: Edition) -> None:
+        self.edition, self.version = edition, edition.version
+        self._adopt(edition, edition.signature)
+
+    async def scale(self, placements: Sequence[Placement]) -> None:
+        """Returns once there is a worker for each placement, and no other."""
+        try:
+            await self.pool.resize(placements)
+        finally:
+            if not self.pool.wanted:
+                self._fail_all(_NO_WORKERS)
+        self._has_started |= bool(placements)
 
     async def stop(self) -> None:
+        await self.pool.stop()
+        self._fail_all("the model has been stopped")
         if self._ticker:
             self._ticker.cancel()
-        await self._pool.stop()
 
     def loaded_signature(self) -> Signature:
         if self.signature is None:
             raise unavailable("the model is still loading; try again once /v2/health/ready answers 200")
         return self.signature
 
-    def admit(self) -> Signature:
-        """What the model takes. Raises if it cannot take a request now."""
-        signature = self.signature or self.loaded_signature()
-        if not (self._pool.healthy or self.dispatcher.workers):
-            raise unavailable("the model failed to load again; see the server's log")
-        self.dispatcher.admit()
-        return signature
+    def admit(self, timeout_s: float, priority: int) -> Signature:
+        """What the model takes. Raises if it cannot take a request now, or could not answer it in time."""
+        signature, dispatcher = self.signature or self.loaded_signature(), self.dispatcher
+        if not self.pool.wanted:
+            raise unavailable(_NO_WORKERS)
+        if not (self.pool.healthy or dispatcher.workers):
+            raise unavailable(_CANNOT_RELOAD)
+        if not (waiting := len(dispatcher.backlog)):
+            return signature
+        if waiting >= self.spec.batching.max_queue_size:
+            problem = f"the queue is full, with {waiting} requests"
+        elif priority <= 0 and (wait_s := dispatcher.load.wait_s(waiting)) > timeout_s:  # Others go ahead of the line.
+            problem = f"{waiting} requests are waiting, and this one would time out in the {wait_s:.3g} s they take"
+        else:
+            return signature
+        dispatcher.load.refused()
+        raise unavailable(f"{problem}; try again, or add replicas or workers")
 
-    async def _tick(self, workers: int) -> None:
+    def worker_joined(self, worker: Worker, loaded: Loaded) -> None:
+        if self._ticker is None:
+            assert self.edition is not None
+            self._adopt(self.edition, loaded.signature)
+            self._ticker = asyncio.create_task(self._tick())
+        self.dispatcher.estimates.probed(list(loaded.timings))
+        self.dispatcher.join(worker)
+
+    def worker_left(self, worker: Worker, cause: str) -> None:
+        self.dispatcher.leave(worker, cause)
+
+    def reload_failed(self) -> None:
+        if not self.dispatcher.workers:
+            self._fail_all(_CANNOT_RELOAD)
+
+    async def retire(self, worker: Worker) -> None:
+        await self.dispatcher.retire(worker)
+
+    def _adopt(self, edition: Edition, signature: Signature | None) -> None:
+        self.spec = layered(edition.settings, signature.settings if signature else {}, self.resource.spec.as_written())
+        self.timeout_s = self.spec.batching.timeout.seconds
+        self.signature = signature
+        if signature and signature.sequencing and not self.dispatcher.sequences:
+            self.dispatcher.sequences = Sequences(signature.sequencing)
+        self.dispatcher.configure(self.spec)
+
+    def _fail_all(self, message: str) -> None:
+        backlog = self.dispatcher.backlog
+        for request in list(backlog.open.values()):
+            backlog.finish(request, unavailable(message))
+
+    async def _tick(self) -> None:
         dispatcher = self.dispatcher
         while True:
             await asyncio.sleep(_TICK_S)
-            dispatcher.kill_hung_workers(monotonic())
-            waiting_batches = len(dispatcher.backlog) / dispatcher.estimates.limits.max_rows
-            self._load_samples.append((dispatcher.busy_workers + waiting_batches) / workers)
+            dispatcher.tick(now := monotonic(), _TICK_S)
+            dispatcher.load.tick(
+                now,
+                waiting=dispatcher.backlog.waiting.values(),
+                in_flight=self.metrics.in_flight,
+                streams=len(dispatcher.streams),
+                busy_workers=dispatcher.busy_workers,
+                front_cpu_s=process_time(),
+            )
 
     def _levels(self) -> Levels:
         return Levels(
             queue_depth=len(self.dispatcher.backlog),
-            load=sum(self._load_samples) * _TICK_S / _LOAD_WINDOW_S,
+            load=self.load.load,
             latency_target_s=self.dispatcher.estimates.limits.latency_target_s,
-            worker_restarts=self._pool.restarts,
+            worker_restarts=self.pool.restarts,
         )

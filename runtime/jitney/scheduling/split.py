@@ -4,9 +4,9 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from jitney.errors import OutOfMemory
 from jitney.scheduling.dispatcher import Dispatcher
 from jitney.scheduling.request import Request
-from jitney.workers.messages import OutOfMemory
 
 
 class Split:
@@ -56,7 +56,7 @@ class Split:
 
         if piece.error is None:
             self._parts[rows.start] = piece.parts
-        elif isinstance(piece.error, OutOfMemory) and self._dispatcher.may_retry and len(rows) > 1:
+        elif isinstance(piece.error, OutOfMemory) and self._dispatcher.retries.allowed and len(rows) > 1:
             self._unsent += (rows[len(rows) // 2 :], rows[: len(rows) // 2])
         else:
             self.cancel()

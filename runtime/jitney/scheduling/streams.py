@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from jitney.workers.messages import END, PART, STREAM_WINDOW, Grant
 from jitney.workers.process import Worker
 
 STREAM = "stream"
-"""The `kind` of a stream's request."""
+"""The `kind` of a request that has a thread of its own in the worker, and is in no batch."""
 
 
 class Stream:
@@ -21,15 +21,19 @@ class Stream:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.worker: Worker | None = None
+        self.worker: Worker | None = request.worker
         self.progressed = request.arrived
         self.credit = STREAM_WINDOW
+        self.parts = 0
+        self.has_a_place = False
+        """Whether it was a stream from the start, and so counts against `maxStreams`."""
+        self.held_others_s = 0.0
         self._timeout_s = request.deadline - request.arrived
         self._unread: deque[Any] = deque()
         self._read_since_grant = 0
-        self._ended = self._heard = self._stopped = False
+        self._ended = False
         self._changed = asyncio.Event()
-        request.on_done = self._end
+        request.stream, request.on_done = self, self.end
 
     def __aiter__(self) -> Self:
         return self
@@ -42,91 +46,89 @@ class Stream:
             await self._changed.wait()
         self.request.deadline = monotonic() + self._timeout_s
         self._read_since_grant += 1
-        if self._read_since_grant == STREAM_WINDOW // 2 and not self._ended:
-            if not self.credit:  # Until now it was waiting for us.
+        if self._read_since_grant == STREAM_WINDOW // 2 and self.worker and not self._ended:
+            if self.credit <= 0:  # Until now it was waiting for us.
                 self.progressed = monotonic()
             self.credit += self._read_since_grant
-            self._grant(self._read_since_grant)
+            self.worker.notify(Grant(self.request.id, self._read_since_grant))
             self._read_since_grant = 0
         return self._unread.popleft()
 
     def deliver(self, part: Any) -> None:
         self.progressed = monotonic()
         self.request.deadline = self.progressed + self._timeout_s
+        self.request.model_s = self.progressed - (self.request.started or self.progressed)
         self.credit -= 1
-        self._heard = True
-        if self._ended:
-            self.stop()
-        else:
+        self.parts += 1
+        if not self._ended:
             self._unread.append(part)
             self._changed.set()
 
-    def stop(self) -> None:
-        """A word to the worker could overtake the request itself, so it waits for the first part."""
+    def end(self, _: object = None) -> None:
         self._ended = True
         self._changed.set()
-        if self._heard and not self._stopped:
-            self._stopped = True
-            self._grant(None)
-
-    def _end(self, _: Request) -> None:
-        self.stop()
-
-    def _grant(self, parts: int | None) -> None:
-        if self.worker:
-            self.worker.grant(Grant(self.request.id, parts))
 
 
 class Streams:
-    """A stream counts as open until its worker has let go of it."""
-
-    def __init__(self, backlog: Backlog, most: int) -> None:
+    def __init__(self, backlog: Backlog, on_end: Callable[[float, int], None]) -> None:
         self._backlog = backlog
-        self._most = most
+        self._on_end = on_end
         self._open: dict[int, Stream] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._open)
+    def __len__(self) -> int:
+        return len(self._open)
 
-    def open(self, request: Request) -> Stream:
-        if len(self._open) >= self._most:
-            raise unavailable(f"{self._most} streams are open; try again, or raise batching.maxStreams")
-        request.kind = STREAM
+    def open(self, request: Request, most: int) -> Stream:
+        if len(self._open) >= most:
+            raise unavailable(f"{most} streams are open; try again, or raise batching.maxStreams")
         stream = self._open[request.id] = Stream(request)
+        stream.has_a_place = True
         return stream
 
     def close(self, stream: Stream) -> None:
-        self._backlog.drop(stream.request)
-        stream.stop()
-        if stream.worker is None:
-            self._open.pop(stream.request.id, None)
+        """One with a thread counts as open until its worker has let go of it."""
+        stream.end()
+        if stream.worker is None or stream.request.kind is not STREAM:
+            self._forget(stream)
 
     def started(self, requests: Iterable[Request], worker: Worker, now: float) -> None:
         for request in requests:
-            stream = self._open[request.id]
-            stream.worker, stream.progressed, request.started, request.batch_rows = worker, now, now, 1
+            if stream := self._open.get(request.id):
+                stream.worker, stream.progressed = worker, now
 
     def on_event(self, request_id: int, kind: int, value: Any) -> None:
-        if (stream := self._open.get(request_id)) is None:
-            return
-        if kind == PART:
-            stream.request.model_s = monotonic() - (stream.request.started or 0)
+        """A request in a batch becomes a stream by sending a part before its call has returned."""
+        stream, request = self._open.get(request_id), self._backlog.open.get(request_id)
+        if kind != PART:
+            self._let_go(stream, request, None if kind == END else value)
+        elif stream:
             stream.deliver(value)
-        else:
-            self._let_go(stream, None if kind == END else value)
+        elif request:
+            on_begun = request.on_done
+            self._open[request_id] = stream = Stream(request)
+            stream.deliver(value)
+            on_begun(request)
 
     def worker_left(self, worker: Worker, error: ServingError) -> None:
         for stream in self.held_by(worker):
-            self._let_go(stream, error)
+            self._let_go(stream, stream.request, error)
 
     def held_by(self, worker: Worker) -> list[Stream]:
         return [stream for stream in self._open.values() if stream.worker is worker]
 
     def silent_since(self, worker: Worker) -> Iterator[float]:
-        """For each stream that owes a part."""
-        return (stream.progressed for stream in self.held_by(worker) if stream.credit)
+        """For each stream whose thread owes a part."""
+        threads = (stream for stream in self.held_by(worker) if stream.request.kind is STREAM)
+        return (stream.progressed for stream in threads if stream.credit > 0)
 
-    def _let_go(self, stream: Stream, error: ServingError | None) -> None:
-        del self._open[stream.request.id]
+    def _let_go(self, stream: Stream | None, request: Request | None, error: ServingError | None) -> None:
+        if stream:
+            self._forget(stream)
+        if request:
+            request.worker = None
+            self._backlog.finish(request, error)
+
+    def _forget(self, stream: Stream) -> None:
+        if self._open.pop(stream.request.id, None) and stream.has_a_place and stream.request.started:
+            self._on_end(monotonic() - stream.request.started, stream.parts)
         stream.worker = None
-        self._backlog.finish(stream.request, error)

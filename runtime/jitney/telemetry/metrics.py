@@ -4,9 +4,11 @@ prometheus_client writes them out, but they are counted in plain attributes. Its
 scan their buckets on each update, which for a small model is a fifth of the cost of a request.
 """
 
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -26,69 +28,114 @@ class Levels(NamedTuple):
     worker_restarts: int
 
 
+@dataclass(slots=True)
+class Tally:
+    count: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Totals:
+    """Since the model was loaded."""
+
+    requests: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int, {200: 0}))
+    """By status."""
+    late_requests: int = 0
+    rows: int = 0
+    request_s: float = 0.0
+    failed_request_s: float = 0.0
+    """The part of `request_s` that ended in an error."""
+    queue_s: float = 0.0
+    request_model_s: float = 0.0
+    """Each request counts the whole of its call."""
+    batches: int = 0
+    batches_by_rows: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    model_s: float = 0.0
+    prepare_s: float = 0.0
+    last_request: float = 0.0
+    """When the model was last called, in seconds since the epoch."""
+
+
 class _Histogram:
     def __init__(self, name: str, description: str, bounds: Sequence[float]) -> None:
         self._name, self._description = name, description
         self._bounds = [float(bound) for bound in bounds]
         self._counts = [0] * (len(bounds) + 1)
-        self._sum = 0.0
 
     def observe(self, value: float) -> None:
         self._counts[bisect_left(self._bounds, value)] += 1
-        self._sum += value
 
-    def family(self, model: str) -> Metric:
-        family = HistogramMetricFamily(self._name, self._description, labels=["model"])
+    def family(self, labels: dict[str, str], total: float) -> Metric:
+        family = HistogramMetricFamily(self._name, self._description, labels=list(labels))
         bounds = [*map(str, self._bounds), "+Inf"]
-        family.add_metric([model], list(zip(bounds, accumulate(self._counts), strict=True)), self._sum)
+        family.add_metric(list(labels.values()), list(zip(bounds, accumulate(self._counts), strict=True)), total)
         return family
 
 
 class Metrics(Collector):
     def __init__(self, model: str, levels: Callable[[], Levels]) -> None:
+        self.labels = {"model": model}
         self.in_flight = 0
-        self._model = model
+        self.totals = Totals()
         self._levels = levels
-        self._requests: defaultdict[int, int] = defaultdict(int, {200: 0})
-        self._rows = 0
         self._request_s = _Histogram("jitney_request_duration_seconds", "From arrival to answer.", _SECONDS)
         self._queue_s = _Histogram("jitney_queue_duration_seconds", "From arrival to the model's call.", _SECONDS)
         self._batch_s = _Histogram("jitney_batch_duration_seconds", "One call to the model.", _SECONDS)
         self._batch_rows = _Histogram("jitney_batch_size", "Rows in one call to the model.", _ROWS)
 
-    def count_request(self, status: int, rows: int, total_s: float, queue_s: float | None) -> None:
-        self._requests[status] += 1
-        self._rows += rows
+    def count_request(self, status: int, rows: int, total_s: float, queue_s: float | None, model_s: float) -> None:
+        totals = self.totals
+        totals.requests[status] += 1
+        totals.rows += rows
+        totals.request_s += total_s
+        totals.request_model_s += model_s
         self._request_s.observe(total_s)
+        if status >= 400:
+            totals.failed_request_s += total_s
         if queue_s is not None:
+            totals.queue_s += queue_s
             self._queue_s.observe(queue_s)
 
-    def count_batch(self, rows: int, model_s: float) -> None:
+    def count_batch(self, rows: int, model_s: float, prepare_s: float) -> None:
+        totals = self.totals
+        totals.batches += 1
+        totals.model_s += model_s
+        totals.prepare_s += prepare_s
+        totals.last_request = time.time()
+        tally = totals.batches_by_rows[rows]
+        tally.count += 1
+        tally.seconds += model_s
         self._batch_rows.observe(rows)
         self._batch_s.observe(model_s)
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily("jitney_requests", "Requests, by HTTP status.", labels=["model", "code"])
-        for status, count in sorted(self._requests.items()):
-            requests.add_metric([self._model, str(status)], count)
+        names, values, totals = list(self.labels), list(self.labels.values()), self.totals
+        requests = CounterMetricFamily("jitney_requests", "Requests, by HTTP status.", labels=[*names, "code"])
+        for status, count in sorted(totals.requests.items()):
+            requests.add_metric([*values, str(status)], count)
         yield requests
 
         levels = self._levels()
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         for kind, name, value, description in (
-            (counter, "jitney_rows", self._rows, "Rows that the model answered."),
+            (counter, "jitney_rows", totals.rows, "Rows that the model answered."),
+            (counter, "jitney_late_requests", totals.late_requests, "Answers that missed the latency target."),
             (counter, "jitney_worker_restarts", levels.worker_restarts, "Workers started to replace another."),
             (gauge, "jitney_queue_depth", levels.queue_depth, "Requests waiting for a worker."),
             (gauge, "jitney_in_flight", self.in_flight, "Requests waiting or running."),
-            (gauge, "jitney_load", levels.load, "Busy workers and waiting batches per worker, over 10 seconds."),
+            (gauge, "jitney_load", levels.load, "The work offered, as a share of what the replica can sustain."),
             (gauge, "jitney_latency_target_seconds", levels.latency_target_s, "The latency target in force."),
         ):
-            family = kind(name, description, labels=["model"])
-            family.add_metric([self._model], value)
+            family = kind(name, description, labels=names)
+            family.add_metric(values, value)
             yield family
 
-        for histogram in (self._request_s, self._queue_s, self._batch_s, self._batch_rows):
-            yield histogram.family(self._model)
+        yield self._request_s.family(self.labels, totals.request_s)
+        yield self._queue_s.family(self.labels, totals.queue_s)
+        yield self._batch_s.family(self.labels, totals.model_s)
+        yield self._batch_rows.family(
+            self.labels, sum(rows * tally.count for rows, tally in totals.batches_by_rows.items())
+        )
 
 
 class AllMetrics(Collector):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from jitney.workers import cgroups
+
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
@@ -22,22 +24,17 @@ def environment(threads: int) -> dict[str, str]:
 
 
 def quotas(root: Path) -> Iterator[float]:
-    """The CPU limits, in cores, of this process's cgroup and of those above it."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for _, controllers, name in (line.split(":", 2) for line in memberships):
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        # A container may see its own group at the mount point, under a name from the host that leads nowhere.
-        group = Path(name.lstrip("/"))
-        for folder in (root / "sys/fs/cgroup" / controllers / above for above in (group, *group.parents)):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+    return (cores for cores, _ in limited_groups(root))
+
+
+def limited_groups(root: Path) -> Iterator[tuple[float, Path]]:
+    """The CPU limits, in cores, of this process's cgroup and of those above it, each with its folder."""
+    for folder in cgroups.folders(root, "cpu"):
+        for files in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
             with suppress(OSError):
                 quota, period = " ".join((folder / file).read_text() for file in files).split()
                 if quota.isdecimal():
-                    yield int(quota) / int(period)
+                    yield int(quota) / int(period), folder
 
 
 def _cores() -> int:

@@ -5,12 +5,16 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
 import jitney
-from jitney.errors import ServingError, StartupError, bad_input, model_failed
-from jitney.workers.messages import OutOfMemory
+from jitney.errors import OutOfMemory, ServingError, StartupError, bad_input, model_failed
+from jitney.telemetry.redact import without
+from jitney.telemetry.throttle import Throttle
 
 log = logging.getLogger(__name__)
+
+_throttle = Throttle(log)
 
 _OWN_CODE = (str(Path(jitney.__file__).parent), "<frozen importlib")
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "Failed to allocate memory")
@@ -31,11 +35,21 @@ def for_caller(error: BaseException, *, about_input: bool = False) -> ServingErr
     return model_failed(message)
 
 
-def logged(error: BaseException, *, about_input: bool = False) -> ServingError:
+def logged(error: BaseException, payload: Any, *, about_input: bool = False) -> ServingError:
     """As `for_caller`, and if the fault is the model's, its traceback goes to the log."""
     failure = for_caller(error, about_input=about_input)
-    if failure.status >= 500:
-        log.error("A request failed: %s", explain(error))
+    if failure.status >= 500 and _throttle.allows():
+        # A format that words the caller's error itself gives the model's own exception as the cause.
+        cause = error.__cause__ if error is failure and error.__cause__ else error
+        log.error("A request failed: %s", without(payload, explain(cause)))
+    return failure
+
+
+def noted(error: BaseException, payloads: list[Any]) -> ServingError:
+    """For a batch whose requests will run again. The traceback is logged when one of them fails alone."""
+    failure = for_caller(error)
+    if _throttle.allows():
+        log.warning("A batch of %d requests failed: %s", len(payloads), without(payloads, failure.message))
     return failure
 
 

@@ -2,22 +2,29 @@
 
 import ctypes
 import gc
+import logging
 import os
 import signal
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from jitney.formats import detect
-from jitney.formats.interface import Placement
+from jitney.formats.interface import Placement, Predictor
 from jitney.telemetry import logs
 from jitney.workers import failures
 from jitney.workers.channel import Channel
+from jitney.workers.host import Host
 from jitney.workers.messages import CannotLoad, Loaded
 from jitney.workers.pipeline import Pipeline
+from jitney.workers.probes import probe
+
+log = logging.getLogger("jitney.workers.main")
 
 _PR_SET_PDEATHSIG = 1
+_LAST_THREADS_S = 3
 
 
 def main(descriptors: list[int]) -> None:
@@ -25,16 +32,16 @@ def main(descriptors: list[int]) -> None:
     _live_as_long_as_the_front()
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    orders, reports = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    orders, reports, notices = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
     with suppress(EOFError, ConnectionError):
-        _serve(orders, reports, orders.receive())
+        _serve(orders, reports, Host(reports, notices), orders.receive())
 
 
-def _serve(orders: Channel, reports: Channel, placement: Placement) -> None:
+def _serve(orders: Channel, reports: Channel, host: Host, placement: Placement) -> None:
     select_device = partial(_select_device, placement.device)
     try:
         select_device()
-        predictor = detect.load(placement)
+        predictor = detect.load(replace(placement, host=host))
     except BaseException as error:
         reports.send(CannotLoad(f"the model failed to load: {failures.explain(error)}"))
         return
@@ -43,10 +50,22 @@ def _serve(orders: Channel, reports: Channel, placement: Placement) -> None:
     except BaseException as error:
         reports.send(CannotLoad(f"the model failed to warm up: {failures.explain(error)}"))
         return
+    timings = probe(predictor, placement.spec)
     # A full collection would walk every object that torch and transformers made, with requests waiting.
     gc.freeze()
-    reports.send(Loaded(predictor.signature))
-    Pipeline(orders, reports, predictor, select_device).run()
+    reports.send(Loaded(predictor.signature, timings, must_close=type(predictor).close is not Predictor.close))
+    try:
+        Pipeline(orders, reports, host.outlets, predictor, select_device, may_retry=placement.spec.batching.retry).run()
+    finally:
+        _close(predictor)
+
+
+def _close(predictor: Predictor) -> None:
+    try:
+        predictor.close()
+    except Exception as error:
+        log.error("The model failed to stop: %s", failures.explain(error))
+    signal.alarm(_LAST_THREADS_S)  # Python would wait for ever on a thread that the model left running.
 
 
 def _select_device(device: str) -> None:

@@ -5,7 +5,7 @@ The front sends a `Placement`, and the worker answers `Loaded` or `CannotLoad`. 
 which the processes of one machine share. What is sent for every batch is plain tuples, which pickle much faster.
 
 Orders and reports have a socket each: on one, Linux would wake the waiting worker each time that its report was read.
-`Grant`s go back up the reports' socket, since they must get through while the model runs.
+Notices have a third, and a thread to read them, since they must get through while the model runs.
 """
 
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from typing import Any, Final, Literal, NamedTuple
 
 from jitney.errors import ServingError
 from jitney.formats.signature import Signature
+from jitney.telemetry.custom import Sample
 
 PART: Final = 0
 END: Final = 1
 ERROR: Final = 2
 STREAM_WINDOW: Final = 16
-"""How many parts a stream may send before its first `Grant`."""
+"""How many parts a request may send before its first `Grant`."""
 
 Job = tuple[int, Any, float]
 """A request's id, payload and deadline."""
@@ -48,17 +49,42 @@ FREE: Final[Report] = ((), None, True)
 
 class Loaded(NamedTuple):
     signature: Signature
+    timings: Sequence[tuple[int, int, float]]
+    """The rows, size and seconds of the calls that it tried the model with."""
+    must_close: bool
+    """Whether the model has work to do when it stops."""
 
 
 class CannotLoad(NamedTuple):
     message: str
 
 
+class Measured(NamedTuple):
+    samples: Sequence[Sample]
+
+
+class Question(NamedTuple):
+    """From a model to the front. It brings one `Answer`, and so does each `Pull` after it."""
+
+    id: int
+    body: Any
+
+
+class Pull(NamedTuple):
+    question: int
+    wants_more: bool
+
+
+class Answer(NamedTuple):
+    question: int
+    kind: Literal[0, 1, 2]
+    value: Any
+
+
 class Grant(NamedTuple):
     request: int
     parts: int | None
-    """How many more the stream may send. None stops it."""
+    """How many more it may send. None cancels the request."""
 
 
-class OutOfMemory(ServingError):
-    """A failure that a smaller batch may avoid."""
+Notice = Grant | Answer

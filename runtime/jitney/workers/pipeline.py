@@ -4,7 +4,6 @@ A lone batch takes these steps on one thread, with no hand-over to slow it. When
 prepared and the last one answered on two helper threads, so that the model goes from one call straight into the next.
 """
 
-import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,14 +11,12 @@ from time import monotonic
 from typing import Any, NoReturn
 
 from jitney.errors import ServingError
-from jitney.formats.interface import Predictor
-from jitney.workers import failures
+from jitney.formats.interface import PENDING, Predictor
+from jitney.workers import failures, streams
 from jitney.workers.channel import Channel
 from jitney.workers.messages import END, ERROR, FREE, PART, Call, Event, Job
-from jitney.workers.streams import Streams
+from jitney.workers.outlets import Outlet, Outlets
 from jitney.workers.threads import Governor
-
-log = logging.getLogger(__name__)
 
 _NOT_COLLATED = object()
 
@@ -38,16 +35,26 @@ class _Work:
         self.items: list[Any] = []
         self.events: list[Event] = []
         self.skipped: list[int] = []
+        self.outlets: dict[int, Outlet] = {}
 
 
 class Pipeline:
     def __init__(
-        self, orders: Channel, reports: Channel, predictor: Predictor, enter_thread: Callable[[], None]
+        self,
+        orders: Channel,
+        reports: Channel,
+        outlets: Outlets,
+        predictor: Predictor,
+        enter_thread: Callable[[], None],
+        *,
+        may_retry: bool,
     ) -> None:
         self._orders = orders
         self._reports = reports
         self._predictor = predictor
-        self._streams = Streams(reports, predictor, enter_thread)
+        self._outlets = outlets
+        self._may_retry = may_retry and not predictor.signature.sequencing
+        self._enter_thread = enter_thread
         self._governor = None if predictor.signature.streams else Governor()
         self._helpers = ThreadPoolExecutor(2, "jitney", initializer=enter_thread)
 
@@ -84,20 +91,25 @@ class Pipeline:
 
     def _receive(self) -> _Work:
         while True:
-            jobs, ask_after_s, streams = self._orders.receive()
-            if not streams:
+            jobs, ask_after_s, are_streams = self._orders.receive()
+            if not are_streams:
                 break
-            self._streams.start(jobs)
+            streams.start(jobs, self._predictor, self._outlets, self._enter_thread)
             self._reports.send(FREE)
         received = monotonic()
         work = _Work(ask_after_s)
+        predictor = self._predictor
+        if predictor.signature.emits:
+            work.outlets = {job[0]: self._outlets.open(job[0]) for job in jobs}
         for job in jobs:
+            request, payload, _ = job
             try:
-                work.items.append(self._predictor.prepare(job[1]))
+                item = predictor.open(payload, work.outlets[request]) if work.outlets else predictor.prepare(payload)
+                work.items.append(item)
                 work.jobs.append(job)
             except BaseException as error:
-                work.events.append((job[0], ERROR, failures.logged(error, about_input=True)))
-                work.skipped.append(job[0])
+                work.events.append((request, ERROR, failures.logged(error, payload, about_input=True)))
+                work.skipped.append(request)
         self._collate(work)
         work.prepare_s = monotonic() - received
         return work
@@ -111,11 +123,12 @@ class Pipeline:
 
     def _predict(self, work: _Work) -> None:
         work.started = now = monotonic()
-        # A batch can outstay a deadline while it is prepared, or while the call before it runs long.
-        if expired := [job[0] for job in work.jobs if job[2] <= now]:
-            work.skipped += expired
-            work.items = [item for item, job in zip(work.items, work.jobs, strict=True) if job[2] > now]
-            work.jobs = [job for job in work.jobs if job[2] > now]
+        cancelled = self._outlets.cancelled
+        # A caller can leave, or run out of time, while its batch is prepared or the call before it runs.
+        if gone := [job[0] for job in work.jobs if job[2] <= now or job[0] in cancelled]:
+            work.skipped += gone
+            work.items = [item for item, job in zip(work.items, work.jobs, strict=True) if job[0] not in gone]
+            work.jobs = [job for job in work.jobs if job[0] not in gone]
             self._collate(work)
         if work.collated is _NOT_COLLATED:
             return
@@ -127,21 +140,24 @@ class Pipeline:
 
     def _fail(self, work: _Work, error: BaseException) -> None:
         failures.exit_if_cuda_is_broken(error)
-        if len(work.jobs) == 1:
-            work.failure = failures.logged(error)
-        else:
-            work.failure = failures.for_caller(error)
-            log.warning("A batch of %d requests failed: %s", len(work.jobs), work.failure)
+        has_begun = any(outlet.has_sent for outlet in work.outlets.values())
+        is_last_try = len(work.jobs) == 1 or has_begun or not self._may_retry
+        work.failure = (failures.logged if is_last_try else failures.noted)(error, [job[1] for job in work.jobs])
 
     def _answer(self, work: _Work, *, free: bool) -> None:
         events = work.events
         for (request, payload, _), result in zip(work.jobs, work.results, strict=False):
+            if result is PENDING:
+                del work.outlets[request]
+                continue
             if isinstance(result, BaseException):
-                events.append((request, ERROR, failures.logged(result, about_input=True)))
+                events.append((request, ERROR, failures.logged(result, payload, about_input=True)))
                 continue
             try:
                 events += ((request, PART, self._predictor.finish(result, payload)), (request, END, None))
             except BaseException as error:
-                events.append((request, ERROR, failures.logged(error)))
+                events.append((request, ERROR, failures.logged(error, payload)))
+        for outlet in work.outlets.values():
+            outlet.close()
         call: Call = (work.started, work.model_s, work.prepare_s, work.skipped, work.failure)
         self._reports.send((events, call, free))

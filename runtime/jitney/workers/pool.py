@@ -3,76 +3,126 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from jitney.errors import StartupError
 from jitney.formats.interface import Placement
-from jitney.formats.signature import Signature
-from jitney.workers.process import Worker
+from jitney.workers.messages import Loaded
+from jitney.workers.process import Support, Worker
 
 log = logging.getLogger(__name__)
 
+_FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 30.0
+# Finding the request that kills a worker costs two deaths, and others are waiting meanwhile.
+_DEATHS_WITHOUT_PAUSE = 2
 
 
 class Listener(Protocol):
-    def worker_joined(self, worker: Worker) -> None: ...
+    def worker_joined(self, worker: Worker, loaded: Loaded) -> None: ...
     def worker_left(self, worker: Worker, cause: str) -> None: ...
     def reload_failed(self) -> None: ...
+    async def retire(self, worker: Worker) -> None:
+        """Give it no more work, and return once it has finished what it has."""
+
+
+@dataclass(eq=False)
+class _Slot:
+    placement: Placement
+    first_load: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    keeper: asyncio.Task[None] = field(init=False)
+    worker: Worker | None = None
+    is_failing: bool = False
 
 
 class Pool:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, support: Support) -> None:
         self.restarts = 0
+        self.wanted = 0
+        self.healthy = True
+        """False from a failed reload until one succeeds. A reload that is merely under way does not count."""
         self._listener = listener
-        self._keepers: list[asyncio.Task[None]] = []
-        self._failing: set[int] = set()
+        self._support = support
+        self._slots: list[_Slot] = []
+        self._resizing = asyncio.Lock()
 
     @property
-    def healthy(self) -> bool:
-        """False from a failed reload until one succeeds. A reload that is merely under way does not count."""
-        return not self._failing
+    def workers(self) -> list[Worker]:
+        return [slot.worker for slot in self._slots if slot.worker]
 
-    async def start(self, placements: Sequence[Placement]) -> Signature:
-        """Returns once every worker has loaded, and raises `StartupError` as soon as one cannot."""
-        loads: list[asyncio.Future[Signature]] = []
-        for slot, placement in enumerate(placements):
-            loads.append(asyncio.get_running_loop().create_future())
-            self._keepers.append(asyncio.create_task(self._keep(slot, placement, loads[slot])))
-        return (await asyncio.gather(*loads))[0]
+    async def resize(self, placements: Sequence[Placement]) -> None:
+        """Returns once every new worker has loaded. If one cannot, it raises `StartupError`, and none stays."""
+        async with self._resizing:
+            before, self.wanted = len(self._slots), len(placements)
+            for slot in map(_Slot, placements[before:]):
+                slot.keeper = asyncio.create_task(self._keep(slot))
+                self._slots.append(slot)
+            try:
+                await asyncio.gather(*(slot.first_load for slot in self._slots[before:]))
+            except StartupError:
+                self.wanted = before
+                raise
+            finally:
+                await asyncio.gather(*map(self._retire, self._slots[self.wanted :]))
 
     async def stop(self) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        self.wanted = 0
+        await asyncio.gather(*map(self._remove, list(self._slots)))
 
-    async def _keep(self, slot: int, placement: Placement, first_load: asyncio.Future[Signature]) -> None:
-        pause_s = 0.0
+    async def _retire(self, slot: _Slot) -> None:
+        if slot.worker and slot.worker.is_loaded:
+            await self._listener.retire(slot.worker)
+        await self._remove(slot)
+
+    async def _remove(self, slot: _Slot) -> None:
+        if not slot.keeper.cancelling():  # A second cancellation would cut its worker's exit short.
+            slot.keeper.cancel()
+        await asyncio.wait([slot.keeper])
+        if not slot.first_load.done():
+            slot.first_load.set_exception(StartupError("the model was stopped while it was loading."))
+            slot.first_load.exception()  # No one need be waiting for it.
+        self._slots = [other for other in self._slots if other is not slot]
+        self._set_failing(slot, False)
+
+    async def _keep(self, slot: _Slot) -> None:
+        fruitless = 0
         while True:
             try:
-                await self._run(slot, placement, first_load)
+                fruitless = 0 if await self._run(slot) else fruitless + 1
             except (StartupError, OSError) as error:
-                if not first_load.done():
-                    return first_load.set_exception(StartupError(error))
+                if not slot.first_load.done():
+                    return slot.first_load.set_exception(StartupError(error))
                 log.error("A worker cannot be replaced: %s", error)
-                self._failing.add(slot)
+                self._set_failing(slot, True)
                 self._listener.reload_failed()
-                pause_s = min(2 * pause_s or 1.0, _LONGEST_PAUSE_S)
-            else:
-                pause_s = 0.0  # It loaded, and requests are waiting for the next.
-            await asyncio.sleep(pause_s)
+                fruitless = max(fruitless, _DEATHS_WITHOUT_PAUSE) + 1
+            await asyncio.sleep(pause_s(fruitless))
             self.restarts += 1
 
-    async def _run(self, slot: int, placement: Placement, first_load: asyncio.Future[Signature]) -> None:
-        worker = await Worker.spawn(placement)
+    async def _run(self, slot: _Slot) -> bool:
+        """One worker's life. Returns whether it ever answered."""
+        worker = slot.worker = await Worker.spawn(slot.placement, self._support)
+        cause = "was stopped"
         try:
-            signature = await worker.loaded()
-            self._failing.discard(slot)
-            self._listener.worker_joined(worker)
-            if not first_load.done():
-                first_load.set_result(signature)
+            self._listener.worker_joined(worker, await worker.loaded())
+            self._set_failing(slot, False)
+            if not slot.first_load.done():
+                slot.first_load.set_result(None)
             cause = await worker.exited()
             log.error("Worker %d %s. Starting another.", worker.pid, cause)
         finally:
             await worker.stop()
-        self._listener.worker_left(worker, cause)
+            slot.worker = None
+            self._listener.worker_left(worker, cause)
+        return worker.has_answered
+
+    def _set_failing(self, slot: _Slot, is_failing: bool) -> None:
+        slot.is_failing = is_failing
+        self.healthy = not any(other.is_failing for other in self._slots)
+
+
+def pause_s(fruitless: int) -> float:
+    """How long to wait before the next worker, after so many in a row have ended without answering anything."""
+    excess = min(fruitless - _DEATHS_WITHOUT_PAUSE, 16)
+    return min(_FIRST_PAUSE_S * 2.0 ** (excess - 1), _LONGEST_PAUSE_S) if excess > 0 else 0.0

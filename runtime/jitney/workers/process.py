@@ -3,18 +3,23 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Self
+import socket
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Self
 
 from jitney.errors import StartupError
 from jitney.formats.interface import Placement
-from jitney.formats.signature import Signature
+from jitney.telemetry.custom import Sample
 from jitney.workers import cpus
 from jitney.workers.channel import Channel, socket_pair
-from jitney.workers.messages import Batch, CannotLoad, Grant, Loaded, Report
+from jitney.workers.messages import Batch, CannotLoad, Loaded, Measured, Notice, Pull, Question, Report
+from jitney.workers.questions import Answerer, Questions
 
 _EXIT_GRACE_S = 3.0
+_CLOSE_GRACE_S = 30.0
 _DEFAULT_ENVIRONMENT = {
     # OpenMP's threads would spin for milliseconds. On a busy machine they then take the core of the one they wait for.
     "GOMP_SPINCOUNT": "40000",
@@ -25,30 +30,49 @@ _DEFAULT_ENVIRONMENT = {
 }
 
 
+class Support(NamedTuple):
+    """What the front does for a model, other than bring it requests."""
+
+    answer: Answerer
+    measure: Callable[[Sequence[Sample]], None]
+
+
 class Worker:
-    def __init__(self, process: asyncio.subprocess.Process, orders: Channel, reports: Channel) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, device: str, channels: Sequence[Channel], support: Support
+    ) -> None:
         self.on_report: Callable[[Report], None]
+        self.device = device
+        self.started = time.time()
+        self.is_loaded = False
+        self.has_answered = False
+        self.missed_last_batch = False
+        """Whether it died before it read that batch, which then cannot be to blame."""
         self._process = process
-        self._orders = orders
-        self._reports = reports
+        self._orders, self._reports, self._notices = channels
+        self._measure = support.measure
+        self._questions = Questions(support.answer, self.notify)
+        # Any number of notices may be on their way, so a send can block.
+        self._notifier = ThreadPoolExecutor(1, "notices")
         self._loop = asyncio.get_running_loop()
         self._load_outcome: asyncio.Future[Loaded | CannotLoad | None] = self._loop.create_future()
+        self._exit_grace_s = 0.0
         self._killed_because: str | None = None
-        self._loop.add_reader(reports.socket, self._read)
+        self._reports.socket.setblocking(False)
+        self._loop.add_reader(self._reports.socket, self._read)
 
     @classmethod
-    async def spawn(cls, placement: Placement) -> Self:
-        (orders, their_orders), (reports, their_reports) = socket_pair(), socket_pair()
-        with their_orders, their_reports:
-            descriptors = [their_orders.fileno(), their_reports.fileno()]
+    async def spawn(cls, placement: Placement, support: Support) -> Self:
+        pairs = [socket_pair() for _ in range(3)]
+        with ExitStack() as theirs:
+            descriptors = [theirs.enter_context(end).fileno() for _, end in pairs]
             process = await asyncio.create_subprocess_exec(
                 *(placement.python, "-P", "-u", "-m", "jitney.workers.main", *map(str, descriptors)),
                 pass_fds=descriptors,
                 env=_environment(placement),
                 start_new_session=True,  # Ctrl-C is for the front, and one signal to the group ends all of this.
             )
-        reports.setblocking(False)
-        worker = cls(process, Channel(orders), Channel(reports))
+        worker = cls(process, placement.device, [Channel(end) for end, _ in pairs], support)
         worker.send(placement)
         return worker
 
@@ -56,10 +80,12 @@ class Worker:
     def pid(self) -> int:
         return self._process.pid
 
-    async def loaded(self) -> Signature:
+    async def loaded(self) -> Loaded:
         match await self._load_outcome:
-            case Loaded(signature):
-                return signature
+            case Loaded() as loaded:
+                self.is_loaded = True
+                self._exit_grace_s = _CLOSE_GRACE_S if loaded.must_close else _EXIT_GRACE_S
+                return loaded
             case CannotLoad(message):
                 raise StartupError(message)
             case _:
@@ -69,17 +95,13 @@ class Worker:
         try:
             self._orders.send(order)
         except OSError as error:
-            # If it has just died, `exited` is about to say so.
             if not isinstance(error, ConnectionError) and self._orders.socket.fileno() >= 0:
                 raise
+            self.missed_last_batch = True  # It has just died, and `exited` is about to say so.
 
-    def grant(self, grant: Grant) -> None:
-        try:
-            self._reports.send(grant)
-        except BlockingIOError:
-            self.kill(because="was stopped, since it no longer read its messages")
-        except OSError:
-            pass  # It has died.
+    def notify(self, notice: Notice) -> None:
+        if self._reports.socket.fileno() >= 0:
+            self._notifier.submit(self._notices.send, notice)
 
     def kill(self, because: str | None = None) -> None:
         self._killed_because = self._killed_because or because
@@ -96,11 +118,13 @@ class Worker:
         return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
     async def stop(self) -> None:
-        """Close the socket, which ends an idle worker in good order. Whatever is left after that is killed."""
+        """Close the sockets, which ends an idle worker in good order. Whatever is left after that is killed."""
+        with suppress(BlockingIOError):
+            while self._process.returncode is not None and self._reports.socket.fileno() >= 0:
+                self._read()  # Its last answers.
         self._close()
         try:
-            if self._load_outcome.done() and not self._load_outcome.cancelled():
-                await asyncio.wait_for(self._process.wait(), _EXIT_GRACE_S)
+            await asyncio.wait_for(self._process.wait(), self._exit_grace_s)
         except TimeoutError:
             pass
         finally:
@@ -116,16 +140,37 @@ class Worker:
             if not self._load_outcome.done():
                 self._load_outcome.set_result(None)
         for message in messages:
-            if self._load_outcome.done():
+            if type(message) is tuple:
                 self.on_report(message)
             else:
+                self._on_other(message)
+
+    def _on_other(self, message: Any) -> None:
+        match message:
+            case Measured(samples):
+                self._measure(samples)
+            case Question():
+                self._questions.on_question(message)
+            case Pull():
+                self._questions.on_pull(message)
+            case _ if not self._load_outcome.done():
                 self._load_outcome.set_result(message)
 
     def _close(self) -> None:
-        if self._reports.socket.fileno() >= 0:
-            self._loop.remove_reader(self._reports.socket)
-            self._reports.socket.close()
-            self._orders.socket.close()
+        if self._reports.socket.fileno() < 0:
+            return
+        try:
+            self._orders.socket.recv(1, socket.MSG_DONTWAIT)
+        except OSError as error:  # A socket is reset if its other end was closed with something still to read.
+            self.missed_last_batch |= isinstance(error, ConnectionResetError)
+        self._questions.close()
+        self._loop.remove_reader(self._reports.socket)
+        self._reports.socket.close()
+        self._orders.socket.close()
+        with suppress(OSError):
+            self._notices.socket.shutdown(socket.SHUT_RDWR)
+        self._notifier.submit(self._notices.socket.close)
+        self._notifier.shutdown(wait=False)
 
 
 def _environment(placement: Placement) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """A model that does what each item tells it to, and writes down every call."""
 
+import ctypes
 import json
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -27,7 +29,7 @@ class Model:
         with Path("calls.jsonl").open("a") as calls:
             calls.write(json.dumps([item["id"] for item in batch]) + "\n")
         time.sleep(max(item.get("sleep", 0) for item in batch))
-        return [self._obey(item) for item in batch]
+        return [self._obey(item) for item in batch if item.get("do") != "skip"]
 
     def postprocess(self, result):
         if result.get("do") == "fail-postprocess":
@@ -46,4 +48,17 @@ class Model:
                 return Teapot("short and stout")
             case "die":
                 os._exit(7)
+            case "crash":
+                ctypes.string_at(0)
+            case "be-killed":  # As the kernel does when memory runs out.
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "allocate":
+                bytearray(2**60)
+            case "spin":
+                while True:
+                    pass
+            case "hang-natively":  # With the interpreter's lock held.
+                ctypes.PyDLL(None).sleep(3600)
+            case "quote":
+                float(item["text"])
         return {**item, "pid": os.getpid(), "threads": os.environ["OMP_NUM_THREADS"]}

@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from jitney.protocols.catalog import Catalog
+from jitney.hosting.catalog import Catalog
 from jitney.protocols.open_inference.protobuf import SERVICE
 
 _WATCH_EVERY_S = 0.25
@@ -32,6 +32,6 @@ class Health:
 
     def _status(self, name: str) -> Any:
         ready = [service.ready for service in self._catalog if name in ("", SERVICE.full_name, service.name)]
-        if not ready:
+        if not ready and name:
             return HealthCheckResponse.SERVICE_UNKNOWN
         return HealthCheckResponse.SERVING if all(ready) else HealthCheckResponse.NOT_SERVING

@@ -1,47 +1,114 @@
 """grpcio's server, from its port to its drain."""
 
 import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from jitney.protocols.catalog import Catalog
+from jitney.errors import ServingError, StartupError
+from jitney.hosting.loader import Loader
+from jitney.protocols.doors import GrpcDoor, Guard
 from jitney.protocols.grpc.health import Health
-from jitney.protocols.grpc.inference import InferenceService
-from jitney.protocols.open_inference.protobuf import POOL, SERVICE
-from jitney.protocols.sockets import MAX_BODY_BYTES, address_of, listen
+from jitney.protocols.sockets import address_of, listen
 
-_OPTIONS = (
-    ("grpc.so_reuseport", 0),  # Or a second server would share the port, and say nothing.
-    ("grpc.max_receive_message_length", MAX_BODY_BYTES),
-    ("grpc.max_send_message_length", -1),
-)
 _LAST_WRITES_S = 0.5
 
 
 class GrpcServer:
-    def __init__(self, catalog: Catalog, host: str, port: int) -> None:
-        self._catalog = catalog
-        self._server = grpc.aio.server(handlers=[InferenceService(catalog).handler()], options=_OPTIONS)
-        health_pb2_grpc.add_HealthServicer_to_server(Health(catalog), self._server)
-        for file in (health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR):
-            POOL.AddSerializedFile(file.serialized_pb)
-        names = (SERVICE.full_name, "grpc.health.v1.Health", reflection.SERVICE_NAME)
-        reflection.enable_server_reflection(names, self._server, POOL)
+    def __init__(self, loader: Loader, door: GrpcDoor, *, max_connection_age_s: int | None) -> None:
+        self._catalog = loader.catalog
+        self._stop: asyncio.Future[tuple[int, int]] = asyncio.Future()
+        self._is_hurried = False
+        options = {
+            "grpc.so_reuseport": 0,  # Or a second server would share the port, and say nothing.
+            "grpc.max_receive_message_length": door.max_body_bytes,
+            "grpc.max_send_message_length": -1,
+            # Calls under way may take as long as they need, since no grace period is set.
+            **({"grpc.max_connection_age_ms": 1000 * max_connection_age_s} if max_connection_age_s else {}),
+        }
+        services = [make(loader) for make in door.services]
+        handlers = [*([_Gate(door.guard)] if door.guard else []), *(service.handler() for service in services)]
+        self._server = grpc.aio.server(handlers=handlers, options=list(options.items()))
+        health = health_pb2.DESCRIPTOR.services_by_name["Health"]
+        health_pb2_grpc.add_HealthServicer_to_server(Health(self._catalog), self._server)
+        described = [
+            *(each.descriptor for each in services),
+            health,
+            *reflection_pb2.DESCRIPTOR.services_by_name.values(),
+        ]
+        pool = descriptor_pool.DescriptorPool()
+        _add_files(pool, (service.file for service in described))
+        reflection.enable_server_reflection([service.full_name for service in described], self._server, pool)
         # grpcio does not say why it cannot bind, so a socket of our own finds out first.
-        with listen(host, port, "--grpc-port") as trial:
+        with listen(door.host, door.port, door.flag) as trial:
             self.address = address_of(trial)
-        self._server.add_insecure_port(self.address)
+        if door.tls:
+            self._add_secure_port(*door.tls)
+        else:
+            self._server.add_insecure_port(self.address)
 
-    async def start(self) -> None:
+    async def run_until_stopped(self) -> None:
+        """Then it takes no new calls, and ends once no request is in flight, though an idle stream may be open."""
         await self._server.start()
-
-    async def drain(self, patience_s: float) -> None:
-        """Take no new calls, and end once no request is in flight, though a client may hold an idle stream open."""
-        stopping = asyncio.ensure_future(self._server.stop(patience_s))
         try:
-            while not stopping.done() and any(service.metrics.in_flight for service in self._catalog):
-                await asyncio.wait([stopping], timeout=0.05)
+            lame_duck_s, drain_s = await self._stop
+            await self._wait_while(lambda: True, lame_duck_s)
+            stopping = asyncio.ensure_future(self._server.stop(drain_s))
+            await self._wait_while(lambda: not stopping.done() and self._is_busy(), drain_s)
         finally:
             await self._server.stop(_LAST_WRITES_S)
+
+    def stop(self, lame_duck_s: int, drain_s: int) -> None:
+        """The second time, at once."""
+        if self._stop.done():
+            self._is_hurried = True
+        else:
+            self._stop.set_result((lame_duck_s, drain_s))
+
+    def _is_busy(self) -> bool:
+        return any(service.metrics.in_flight for service in self._catalog)
+
+    async def _wait_while(self, condition: Callable[[], bool], most_s: float) -> None:
+        until = monotonic() + most_s
+        await asyncio.sleep(0)
+        while condition() and not self._is_hurried and monotonic() < until:
+            await asyncio.sleep(0.05)
+
+    def _add_secure_port(self, certificate: Path | str, key: Path | str) -> None:
+        try:
+            pair = Path(key).read_bytes(), Path(certificate).read_bytes()
+            self._server.add_secure_port(self.address, grpc.ssl_server_credentials([pair]))
+        except (OSError, RuntimeError) as error:
+            raise StartupError(f"cannot use {certificate} and {key} for TLS ({error}); give both as PEM.") from None
+
+
+class _Gate:
+    """The first handler. It takes the calls that the guard turns away, and so their messages are never parsed."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    def service(self, details: Any) -> Any:
+        try:
+            self._guard(dict(details.invocation_metadata).get("authorization", "").encode(), details.method)
+        except ServingError as error:
+            code = grpc.StatusCode.UNAUTHENTICATED if error.status == 401 else grpc.StatusCode.PERMISSION_DENIED
+            return grpc.stream_stream_rpc_method_handler(partial(_refuse, code, error.message))
+        return None
+
+
+async def _refuse(code: Any, message: str, _: Any, context: Any) -> None:
+    await context.abort(code, message)
+
+
+def _add_files(pool: Any, files: Iterable[Any]) -> None:
+    for file in files:
+        _add_files(pool, file.dependencies)
+        pool.AddSerializedFile(file.serialized_pb)

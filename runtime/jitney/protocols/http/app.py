@@ -3,30 +3,35 @@
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from jitney.errors import ServingError
-from jitney.protocols.catalog import Catalog
-from jitney.protocols.http import routes
+from jitney.hosting.loader import Loader
+from jitney.protocols.doors import HttpDoor
+from jitney.protocols.http import openapi
 from jitney.protocols.http.errors import error_reply
 from jitney.protocols.http.exchange import Endpoint, response_of
-from jitney.protocols.http.openapi import describe
 
 
-def create_app(catalog: Catalog, *, predictions: bool) -> Starlette:
-    """Without `predictions`, the app for the metrics port, which a mesh may leave unguarded."""
-    table = routes.ALL if predictions else routes.MONITORING
-
-    async def openapi(_: Request) -> Response:
-        return JSONResponse(describe(table, [service.name for service in catalog]))
-
+def create_app(loader: Loader, door: HttpDoor) -> Starlette:
     async def stray(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        message = f"{request.method} {request.url.path}: {error.detail.lower()}; {catalog.directions()}"
-        response = response_of(error_reply(ServingError(error.status_code, message), request.url.path))
+        path = request.scope["path"]
+        failure = ServingError(error.status_code, f"{request.method} {path}: {error.detail.lower()}")
+        try:
+            if door.guard:
+                door.guard(request.headers.get("authorization", "").encode("latin-1"), "")
+            failure.message += f"; {loader.catalog.directions()}"
+        except ServingError as refusal:
+            failure = refusal
+        response = response_of(error_reply(failure, path))
         response.headers.update(error.headers or {})
         return response
 
-    served = [Route(route.path, Endpoint(route.handler, catalog), methods=route.methods.split()) for route in table]
-    return Starlette(routes=[*served, Route("/openapi.json", openapi)], exception_handlers={HTTPException: stray})
+    table = [
+        *((route.path, route.handler, route.methods) for route in door.routes),
+        ("/openapi.json", openapi.serve, "GET"),
+    ]
+    routes = [Route(path, Endpoint(handler, loader, door), methods=methods.split()) for path, handler, methods in table]
+    return Starlette(routes=routes, exception_handlers={HTTPException: stray})

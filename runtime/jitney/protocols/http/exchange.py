@@ -10,20 +10,27 @@ from starlette.types import Receive, Scope, Send
 
 from jitney.bodies.encode import Headers, Reply
 from jitney.errors import ServingError
+from jitney.hosting.loader import Loader
 from jitney.protocols.call import CLIENT_CLOSED_REQUEST, NEVER_QUEUED, Call
-from jitney.protocols.catalog import Catalog
+from jitney.protocols.doors import HttpDoor
 from jitney.protocols.http.body import read_body
 from jitney.protocols.http.errors import error_reply
+from jitney.protocols.intake import Share
 from jitney.scheduling.service import Service
+from jitney.telemetry.journal import ID_HEADER, request_id
 
 EVENTS: Headers = ((b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache"))
 
 
 class Exchange:
-    def __init__(self, request: Request, send: Send, catalog: Catalog) -> None:
+    def __init__(self, request: Request, send: Send, loader: Loader, door: HttpDoor) -> None:
         self.request = request
-        self.catalog = catalog
+        self.loader = loader
+        self.catalog = loader.catalog
+        self.door = door
         self.headers: dict[bytes, bytes] = dict(request.scope["headers"])
+        self.headers[ID_HEADER] = request_id(self.headers)
+        self._share = Share()
         self._send = send
         self._call: Call | None = None
         self._status: int = HTTPStatus.INTERNAL_SERVER_ERROR
@@ -34,11 +41,11 @@ class Exchange:
         return self.catalog.find(self.request.path_params["model"], self.request.path_params.get("version", ""))
 
     def call(self, service: Service) -> Call:
-        self._call = Call(service)
+        self._call = Call(service, self.headers)
         return self._call
 
     async def body(self) -> memoryview:
-        body = await read_body(self.request)
+        body = await read_body(self.request, self.door.max_body_bytes, self._share)
         self._body_read.set()
         return body
 
@@ -77,14 +84,25 @@ class Exchange:
                 self._status = CLIENT_CLOSED_REQUEST
             if self._call:
                 self._call.close(self._status)
+            self._share.release()
 
     async def _handle(self, handler: "Handler") -> None:
         try:
+            self._check_token()
             await handler(self)
         except ServingError as error:
             await self.reply(error_reply(error, self.request.url.path))
         except ClientDisconnect:
             self._status = CLIENT_CLOSED_REQUEST
+
+    def _check_token(self) -> None:
+        try:
+            if self.door.guard:
+                self.door.guard(self.headers.get(b"authorization", b""), self.request.scope["path"])
+        except ServingError:
+            if service := self.catalog.defaults.get(self.request.path_params.get("model", "")):
+                self.call(service)  # So that it is counted.
+            raise
 
     async def _wait_for_disconnect(self) -> None:
         await self._body_read.wait()
@@ -95,7 +113,7 @@ class Exchange:
         await asyncio.sleep(0)  # A fast model and a fast reader must not keep the loop to themselves.
 
     def _timing(self) -> Headers:
-        return self._call.timing() if self._call else NEVER_QUEUED
+        return self._call.timing() if self._call else (*NEVER_QUEUED, (ID_HEADER, self.headers[ID_HEADER]))
 
 
 Handler = Callable[[Exchange], Awaitable[None]]
@@ -104,12 +122,13 @@ Handler = Callable[[Exchange], Awaitable[None]]
 class Endpoint:
     """A `Handler` as an ASGI app."""
 
-    def __init__(self, handler: Handler, catalog: Catalog) -> None:
+    def __init__(self, handler: Handler, loader: Loader, door: HttpDoor) -> None:
         self._handler = handler
-        self._catalog = catalog
+        self._loader = loader
+        self._door = door
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await Exchange(Request(scope, receive), send, self._catalog).run(self._handler)
+        await Exchange(Request(scope, receive), send, self._loader, self._door).run(self._handler)
 
 
 def response_of(reply: Reply) -> Response:

@@ -11,6 +11,8 @@ _UNUSUAL = frozenset((b"content-encoding", b"expect", b"transfer-encoding", b"up
 
 class PlainHead(NamedTuple):
     target: bytes
+    model: str | None
+    """What follows /predictions/, if the target starts with that."""
     headers: dict[bytes, bytes]
     """Shared by every request with this head, and so never changed."""
     body_bytes: int
@@ -34,7 +36,10 @@ class _Reader:
         length = int(self.headers.get(b"content-length", -1))
         usual = self.parser.get_method() in (b"POST", b"PUT") and self.parser.get_http_version() == "1.1"
         if usual and 0 <= length <= _MAX_BODY_BYTES and _UNUSUAL.isdisjoint(self.headers):
-            self.plain = PlainHead(self.target, self.headers, length, self.parser.should_keep_alive())
+            before, _, model = self.target.decode("latin-1").partition("/predictions/")
+            self.plain = PlainHead(
+                self.target, None if before else model, self.headers, length, self.parser.should_keep_alive()
+            )
 
 
 # A client's heads mostly differ only in their Content-Length, so few need to be parsed.

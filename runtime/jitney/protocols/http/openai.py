@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from jitney.bodies.encode import JSON, as_json
 from jitney.errors import bad_input
 from jitney.formats.signature import TakesRecords
-from jitney.protocols.catalog import Catalog
+from jitney.hosting.catalog import Catalog
 from jitney.protocols.documents import read_document
 from jitney.protocols.http.exchange import Exchange
+from jitney.protocols.http.route import Route
 from jitney.protocols.rows.records import Records, joined
 from jitney.scheduling.service import Service
 from jitney_spec.uri import Uri
@@ -34,7 +35,9 @@ class EmbeddingsRequest(BaseModel):
 
 
 async def list_models(exchange: Exchange) -> None:
-    models = [{"id": s.name, "object": "model", "created": _STARTED, "owned_by": "jitney"} for s in exchange.catalog]
+    models = [
+        {"id": name, "object": "model", "created": _STARTED, "owned_by": "jitney"} for name in exchange.catalog.defaults
+    ]
     await exchange.reply((HTTPStatus.OK, JSON, as_json({"object": "list", "data": models})))
 
 
@@ -71,3 +74,9 @@ def _find(catalog: Catalog, name: str) -> Service:
 
 def _encoded(vector: NDArray[Any], encoding: str | None) -> Any:
     return base64.b64encode(vector.astype("<f4").tobytes()).decode() if encoding == "base64" else vector
+
+
+ROUTES = (
+    Route("POST", "/v1/embeddings", embed, "Embed texts", "Embeddings", "EmbeddingsRequest"),
+    Route("GET", "/v1/models", list_models, "The models' names", "Models"),
+)

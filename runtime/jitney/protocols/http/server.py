@@ -1,6 +1,7 @@
-"""uvicorn, set up for our routes."""
+"""uvicorn, set up for one port's routes."""
 
-import math
+import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,21 +9,26 @@ from typing import Any
 
 import uvicorn
 
-from jitney.protocols.catalog import Catalog
+from jitney.errors import StartupError
+from jitney.hosting.loader import Loader
+from jitney.protocols.doors import HttpDoor
 from jitney.protocols.http.app import create_app
 from jitney.protocols.http.shortcut import Shortcut
-from jitney.protocols.sockets import BACKLOG
+from jitney.protocols.sockets import BACKLOG, address_of, listen
 
 # Longer than the minute that load balancers keep an idle connection, so that they close it first and lose no request.
 _KEEP_ALIVE_S = 75
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, catalog: Catalog, *, predictions: bool, lame_duck_s: int, drain_s: float) -> None:
-        paths = {f"/predictions/{service.name}".encode(): service for service in catalog if predictions}
-        protocol: Any = partial(Shortcut, paths)
+    def __init__(self, loader: Loader, door: HttpDoor, *, max_connection_age_s: int | None) -> None:
+        self.listener: socket.socket = listen(door.host, door.port, door.flag)
+        self.address = f"{'https' if door.tls else 'http'}://{address_of(self.listener)}"
+        predicts = any(route.path == "/predictions/{model}" for route in door.routes)
+        protocol: Any = partial(Shortcut, loader.catalog.defaults if predicts else {}, door)
+        certificate, key = door.tls or (None, None)
         config = uvicorn.Config(
-            create_app(catalog, predictions=predictions),
+            create_app(loader, door),
             http=protocol,
             ws="none",
             lifespan="off",
@@ -32,10 +38,23 @@ class HttpServer(uvicorn.Server):
             server_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_S,
-            timeout_lame_duck=lame_duck_s,
-            timeout_graceful_shutdown=math.ceil(drain_s),
+            limit_connection_max_age=max_connection_age_s,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
         )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise StartupError(f"cannot use {certificate} and {key} for TLS ({error}); give both as PEM.") from None
         super().__init__(config)
+
+    async def run_until_stopped(self) -> None:
+        await self.serve([self.listener])
+
+    def stop(self, lame_duck_s: int, drain_s: int) -> None:
+        """The second time, at once."""
+        self.config.timeout_lame_duck, self.config.timeout_graceful_shutdown = lame_duck_s, drain_s
+        self.force_exit, self.should_exit = self.should_exit, True
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

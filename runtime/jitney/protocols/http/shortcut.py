@@ -5,21 +5,22 @@ steps as `predictions.predict` without them, and writes the reply in one piece. 
 a stream, a chunked, compressed or large body, `Expect`, pipelining or HTTP/1.0, goes to Starlette.
 """
 
-from asyncio import TimerHandle
+import asyncio
 from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
-
 from jitney.bodies.encode import Reply
 from jitney.errors import ServingError
 from jitney.protocols.call import CLIENT_CLOSED_REQUEST, Call
+from jitney.protocols.doors import HttpDoor
+from jitney.protocols.http.connection import Connection, head_of
 from jitney.protocols.http.errors import error_reply
 from jitney.protocols.http.head import PlainHead, read_head
 from jitney.protocols.rows import Rows, from_body
 from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
+from jitney.telemetry.journal import ID_HEADER
 
 _MAX_HEAD_BYTES = 4096
 
@@ -27,15 +28,14 @@ _MAX_HEAD_BYTES = 4096
 class _Cycle:
     """Stands where uvicorn keeps its request cycle, so that its pipelining and draining work on this one too."""
 
-    __slots__ = ("body", "call", "disconnected", "head", "keep_alive", "response_complete", "rows")
-    response_started = False
+    __slots__ = ("body", "call", "disconnected", "head", "keep_alive", "response_complete", "response_started", "rows")
     rows: Rows
 
     def __init__(self, call: Call, head: PlainHead, keep_alive: bool) -> None:
         self.call = call
         self.head = head
         self.keep_alive = keep_alive
-        self.response_complete = False
+        self.response_started = self.response_complete = False
         self.body = b""
 
     @property
@@ -46,19 +46,21 @@ class _Cycle:
         """uvicorn signals a lost connection through this event, but here no task waits for it."""
 
 
-class Shortcut(HttpToolsProtocol):
-    cycle: Any
-
-    def __init__(self, services: Mapping[bytes, Service], **arguments: Any) -> None:
-        """`services` are keyed by their paths."""
+class Shortcut(Connection):
+    def __init__(self, services: Mapping[Any, Service], door: HttpDoor, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._services = services
-        self._uvicorn_is_reading = False
+        self._door = door
         self._unread: _Cycle | None = None
         self._unanswered: _Cycle | None = None
-        self._idle_timer: TimerHandle | None = None
+        self._streaming: asyncio.Task[None] | None = None
+
+    @property
+    def is_reading(self) -> bool:
+        return self.is_parsing or self._unread is not None
 
     def data_received(self, data: bytes) -> None:
+        self.received_bytes += len(data)
         start = 0 if self._unread else data.find(b"\r\n\r\n", 0, _MAX_HEAD_BYTES) + 4
         if cycle := self._unread or self._begin(data[:start]):
             end = start + cycle.head.body_bytes - len(cycle.body)
@@ -68,50 +70,48 @@ class Shortcut(HttpToolsProtocol):
                 self._submit(cycle)
             data = data[end:]
         if data:
-            super().data_received(data)
-
-    def on_message_begin(self) -> None:
-        self._uvicorn_is_reading = True
-        super().on_message_begin()
-
-    def on_message_complete(self) -> None:
-        self._uvicorn_is_reading = False
-        super().on_message_complete()
+            self.parse(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        if self._idle_timer:
-            self._idle_timer.cancel()
+        if self._streaming:
+            self._streaming.cancel()
         if self._unanswered:
             self._unanswered.call.close(CLIENT_CLOSED_REQUEST)
 
     def _begin(self, raw_head: bytes) -> _Cycle | None:
         # uvicorn queues a pipelined request behind the one before it, and holds back a client that does not read.
-        if self._uvicorn_is_reading or self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
+        if self.is_parsing or self.flow.write_paused or (self.cycle and not self.cycle.response_complete):
             return None
-        head = read_head(raw_head)
-        if (
-            not (head and (service := self._services.get(head.target)) and service.signature)
-            or service.signature.streams
-        ):
+        if not ((head := read_head(raw_head)) and (service := self._services.get(head.model))):
+            return None
+        signature = service.signature
+        if not signature or signature.streams or not signature.predicts or head.body_bytes > self._door.max_body_bytes:
             return None
         if self.timeout_keep_alive_task:
             self._unset_keepalive_if_required()
-        self.cycle = self._unanswered = _Cycle(Call(service), head, head.keep_alive and monotonic() < self.deadline)
+        keep_alive = head.keep_alive and monotonic() < self.deadline
+        self.cycle = self._unanswered = _Cycle(Call(service, head.headers), head, keep_alive)
         return self._unanswered
 
     def _submit(self, cycle: _Cycle) -> None:
-        headers = cycle.head.headers
+        call, headers = cycle.call, cycle.head.headers
         try:
-            cycle.rows = from_body(cycle.call.admit(headers), headers, cycle.body, {})
+            if self._door.guard:
+                self._door.guard(headers.get(b"authorization", b""), cycle.head.target.decode("latin-1"))
+            if (signature := call.admit(headers)).reads_caller:
+                headers = headers | {ID_HEADER: call.id}
+            cycle.rows = from_body(signature, headers, cycle.body, {})
+            call.submit(cycle.rows, self._on_done)
         except ServingError as error:
             self._respond(cycle, error_reply(error))
-        else:
-            cycle.call.submit(cycle.rows, self._on_done)
 
     def _on_done(self, request: Request) -> None:
         cycle = self._unanswered
         assert cycle is not None
+        if request.stream:
+            self._streaming = self.loop.create_task(self._respond_in_chunks(cycle, request))
+            return
         try:
             reply = error_reply(request.error) if request.error else cycle.rows.as_reply(request.parts)
         except ServingError as error:
@@ -123,30 +123,51 @@ class Shortcut(HttpToolsProtocol):
         fields = [*self.server_state.default_headers, *headers, *cycle.call.timing()]
         if status not in (204, 304):
             fields.append((b"content-length", b"%d" % len(body)))
-        head = STATUS_LINE[status] + b"\r\n".join(map(b": ".join, fields))
+        message = (
+            head_of(status, fields) + (b"\r\n\r\n" if cycle.keep_alive else b"\r\nconnection: close\r\n\r\n") + body
+        )
+        cycle.response_started = True
         if has_company:  # A batch's replies are all made and then all written, which keeps each loop in cache.
-            self.loop.call_soon(self._write, cycle, head, body)
+            self.loop.call_soon(self._finish, cycle, message)
         else:
-            self._write(cycle, head, body)
+            self._finish(cycle, message)
         self._unanswered = None
         cycle.call.close(status)
 
-    def _write(self, cycle: _Cycle, head: bytes, body: bytes | memoryview) -> None:
+    async def _respond_in_chunks(self, cycle: _Cycle, request: Request) -> None:
+        """For a model that turns out to send parts. The first brings the status and the headers."""
+        status = 200
+        try:
+            async for part in request.stream:
+                part_status, headers, body = cycle.rows.as_reply([part])
+                if not cycle.response_started:
+                    status, cycle.response_started = part_status, True
+                    fields = [*self.server_state.default_headers, *headers, *cycle.call.timing()]
+                    fields += [
+                        (b"transfer-encoding", b"chunked"),
+                        *[(b"connection", b"close")] * (not cycle.keep_alive),
+                    ]
+                    self.transport.write(head_of(status, fields) + b"\r\n\r\n")
+                if body and not self.transport.is_closing():
+                    self.transport.write(b"%x\r\n%s\r\n" % (len(body), body))
+                await (self.flow.drain() if self.flow.write_paused else asyncio.sleep(0))
+        except ServingError as error:
+            if not cycle.response_started:
+                self._respond(cycle, error_reply(error))
+                return
+            status, cycle.keep_alive = error.status, False
+            self._finish(cycle, b"")  # Chunks have no way to say so but to stop short of their end.
+        else:
+            self._finish(cycle, b"0\r\n\r\n")
+        self._unanswered = None
+        cycle.call.close(status)
+
+    def _finish(self, cycle: _Cycle, data: bytes) -> None:
         cycle.response_complete = True
         if self.transport.is_closing():
             return
-        self.transport.write(head + (b"\r\n\r\n" if cycle.keep_alive else b"\r\nconnection: close\r\n\r\n") + body)
+        self.transport.write(data)
         if not cycle.keep_alive:
             self.transport.close()
         elif self.pipeline:
             self.on_response_complete()
-        elif self._idle_timer is None:
-            self._close_if_idle(None)
-
-    def _close_if_idle(self, last_seen: object) -> None:
-        """uvicorn sets and cancels a timer for every request. This looks at the connection once in a while."""
-        if self.cycle is last_seen:
-            self.transport.close()
-        else:
-            seen = self.cycle if self.cycle.response_complete else None
-            self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle, seen)

@@ -1,0 +1,158 @@
+"""`jitney serve`: its flags, and which kind of server they ask for."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+from click.core import ParameterSource
+
+from jitney.cli import model_store, reload, repository, server, target
+from jitney.cli.setup import Flags, Setup, usual_doors
+from jitney.errors import StartupError
+from jitney.hosting.loader import Loader, Target
+from jitney.protocols.guard import Tokens
+from jitney.protocols.open_inference import neighbours
+from jitney.telemetry import logs
+from jitney.telemetry.journal import Journal
+from jitney_spec import pod
+
+log = logging.getLogger(__name__)
+
+_PORT = click.IntRange(0, 65535)
+_TERMINATION_LOG_BYTES = 4096
+_MODES = (model_store, repository)
+
+
+@click.command("serve")
+@click.argument("arguments", metavar="MODEL...", nargs=-1)
+@click.option("--host", envvar="JITNEY_HOST", show_envvar=True, help="The address to bind.  [default: 127.0.0.1]")
+@click.option(
+    "--port", "--http-port", type=_PORT, help=f"The HTTP port; 0 picks a free one.  [default: {pod.HTTP_PORT}]"
+)
+@click.option("--grpc-port", type=_PORT, help=f"The gRPC port.  [default: {pod.GRPC_PORT}; with --port 0, a free one]")
+@click.option("--metrics-port", type=_PORT, help="Serve /metrics and the health routes on this port too.")
+@click.option(
+    "--device",
+    default="auto",
+    show_default=True,
+    envvar="JITNEY_DEVICE",
+    show_envvar=True,
+    callback=target.check_device,
+    help="auto, cpu, cuda, cuda:N or mps. auto follows gpu.count; where that is unset, it takes a GPU if it can.",
+)
+@click.option(
+    "--tokens",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Ask callers for a bearer token: any of those in this folder, one in each file.",
+)
+@click.option(
+    "--log-requests", is_flag=True, envvar="JITNEY_LOG_REQUESTS", show_envvar=True, help="Log those that succeed too."
+)
+@click.option("--reload", "reloads", is_flag=True, help="Load the model again when its files or its YAML are edited.")
+@click.option("--debug", is_flag=True, help="Let breakpoint() work: one worker, no timeouts and no retries.")
+@click.option("--in-cluster", is_flag=True, hidden=True, help="Behave as in a pod that the operator made.")
+def command(
+    arguments: tuple[str, ...],
+    host: str | None,
+    port: int | None,
+    grpc_port: int | None,
+    metrics_port: int | None,
+    device: str,
+    tokens: Path | None,
+    log_requests: bool,
+    reloads: bool,
+    debug: bool,
+    in_cluster: bool,
+    **others: Any,
+) -> None:
+    """Serve each MODEL: an InferenceModel file, a URI such as hf://org/name, or a model's own file or folder.
+
+    \b
+    Example:
+      jitney serve examples/sentiment.yaml
+      curl -d 'What a fine film' localhost:8080/predictions/sentiment
+    """
+    if in_cluster:
+        os.environ.setdefault(logs.FORMAT_VARIABLE, "json")
+    if reloads:  # Python would take an edit of the same length, in the same second, for no edit.
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    logs.configure()
+
+    def adjusted(targets: Sequence[Target]) -> Sequence[Target]:
+        return list(map(target.for_debugging, targets)) if debug else targets
+
+    async def restart(loader: Loader, watched: list[Path]) -> None:
+        try:
+            targets = adjusted(target.read(arguments, in_cluster=in_cluster))
+            watched[:] = reload.watched(arguments, targets)
+            await loader.replace(targets)
+            log.info("Reloaded.")
+        except StartupError as error:
+            log.error("The edit cannot be loaded, so the model before it still serves: %s", error)
+
+    try:
+        setup = _setup(arguments, Flags(host, port, grpc_port, metrics_port, in_cluster), others, reloads=reloads)
+        setup = _guarded(replace(setup, targets=adjusted(setup.targets)), tokens, in_cluster=in_cluster)
+        with closing(Journal(logs_all=log_requests)) as journal:
+            loader = Loader(neighbours.answer, journal, device=device, in_cluster=in_cluster)
+            watched = reload.watched(arguments, setup.targets) if reloads else None
+            then = None if watched is None else partial(reload.supervise, watched, partial(restart, loader, watched))
+            uvloop.run(server.run(setup, loader, in_cluster=in_cluster, then=then))
+    except StartupError as error:
+        click.echo(f"error: {error}", err=True)
+        if in_cluster:
+            _leave_termination_message(str(error))
+        sys.exit(pod.CANNOT_START_EXIT_CODE)
+
+
+command.params += [option for mode in _MODES for option in mode.OPTIONS]
+
+
+def _setup(arguments: Sequence[str], flags: Flags, others: dict[str, Any], *, reloads: bool) -> Setup:
+    """MODEL arguments, or else the flags of one other server."""
+    source = click.get_current_context().get_parameter_source
+    given = {
+        mode: option.opts[0]
+        for mode in _MODES
+        for option in reversed(mode.OPTIONS)
+        if source(option.name) is ParameterSource.COMMANDLINE
+    }
+    if not given and not arguments:
+        raise click.UsageError("Name a MODEL, a --model-store or a --model-repository.")
+    if not given:
+        return Setup(target.read(arguments, in_cluster=flags.in_cluster), usual_doors(flags))
+    if len(asked := [*given.values(), *arguments[:1], *["--reload"] * reloads]) > 1:
+        raise click.UsageError(f"{asked[0]} cannot be used with {asked[1]}.")
+    (mode,) = given
+    setup: Setup = mode.setup(
+        flags, **{option.name: others[option.name] for option in mode.OPTIONS if option.expose_value}
+    )
+    return setup
+
+
+def _guarded(setup: Setup, folder: Path | None, *, in_cluster: bool) -> Setup:
+    if in_cluster and any(each.resource.spec.auth for each in setup.targets):
+        folder = folder or Path(pod.AUTH_MOUNT)
+    if folder is None:
+        return setup
+    if any(door.guard for door in setup.doors):
+        raise click.UsageError("--tokens cannot be used with TorchServe's own tokens; add --disable-token-auth.")
+    guard = Tokens(folder)
+    return replace(
+        setup, doors=[door if door.purpose == "metrics" else replace(door, guard=guard) for door in setup.doors]
+    )
+
+
+def _leave_termination_message(message: str) -> None:
+    """The kubelet keeps only the end of a long message, and the cause is at the start."""
+    with suppress(OSError), Path(pod.TERMINATION_LOG).open("r+b") as file:
+        file.write(message.encode(errors="replace")[:_TERMINATION_LOG_BYTES])

@@ -1,0 +1,47 @@
+"""A worker, and the batches that it holds: the one in the model and, at times, one before it and one after."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from jitney.scheduling.blame import Trial
+from jitney.scheduling.request import ROWS, Request
+from jitney.workers.messages import Call
+from jitney.workers.process import Worker
+
+
+@dataclass(eq=False)
+class Lane:
+    worker: Worker
+    batches: deque[Sequence[Request]] = field(default_factory=deque)
+    trial: Trial | None = None
+    """If its one batch is that."""
+    progressed: float = 0.0
+    """When the model last gave a sign of life."""
+    is_closed: bool = False
+    """Whether it takes no more work."""
+    emptied: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once a closed lane has finished the work that it had."""
+
+    def close_batch(self, call: Call) -> Sequence[Request]:
+        """Returns the requests that the model was called with."""
+        started, model_s, _, skipped, _ = call
+        ran = self.batches.popleft()
+        self.progressed = started + model_s
+        self.worker.has_answered = True
+        if skipped:
+            ran = [request for request in ran if request.id not in skipped]
+        rows = sum(map(ROWS, ran))
+        for request in ran:
+            request.started, request.model_s, request.batch_rows = started, model_s, rows
+        return ran
+
+    def heard_from(self, request: Request, now: float) -> None:
+        """A request has sent something, and its call has not been reported."""
+        self.worker.has_answered = True
+        batch = next((batch for batch in self.batches if request in batch), None)
+        if request.started is None:
+            request.started, request.batch_rows = self.progressed, sum(map(ROWS, batch or [request]))
+        if batch:
+            self.progressed = now

@@ -1,0 +1,72 @@
+"""A worker's side of the talk that goes on beside its batches: notices, a model's questions, and its metrics."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Generator
+from contextlib import suppress
+from itertools import count
+from queue import SimpleQueue
+from typing import Any
+
+from jitney.errors import unavailable
+from jitney.telemetry.custom import Sample
+from jitney.workers.channel import Channel
+from jitney.workers.messages import END, ERROR, Answer, Grant, Measured, Pull, Question
+from jitney.workers.outlets import Outlets
+
+_SAMPLES_EVERY_S = 0.02
+_STOPPING = "the server is stopping"
+
+
+class Host:
+    def __init__(self, reports: Channel, notices: Channel) -> None:
+        self.outlets = Outlets(reports)
+        self._reports = reports
+        self._ids = count()
+        self._answers: dict[int, SimpleQueue[Answer]] = {}
+        self._samples: deque[Sample] = deque()
+        self._has_samples = threading.Event()
+        threading.Thread(target=self._read_notices, args=(notices,), daemon=True).start()
+        threading.Thread(target=self._send_samples, daemon=True).start()
+
+    def measure(self, sample: Sample) -> None:
+        self._samples.append(sample)
+        if not self._has_samples.is_set():
+            self._has_samples.set()
+
+    def ask(self, question: Any) -> Generator[Any, None, None]:
+        number = next(self._ids)
+        answers = self._answers[number] = SimpleQueue()
+        try:
+            self._reports.send(Question(number, question))
+            while (answer := answers.get()).kind != END:
+                if answer.kind == ERROR:
+                    raise answer.value
+                yield answer.value
+                self._reports.send(Pull(number, True))
+        except ConnectionError:
+            raise unavailable(_STOPPING) from None
+        finally:
+            del self._answers[number]
+            with suppress(ConnectionError):
+                self._reports.send(Pull(number, False))
+
+    def _read_notices(self, notices: Channel) -> None:
+        with suppress(EOFError):
+            while True:
+                notice = notices.receive()
+                if isinstance(notice, Grant):
+                    self.outlets.on_grant(notice)
+                elif answers := self._answers.get(notice.question):
+                    answers.put(notice)
+        self.outlets.cancel_all()
+        for number, answers in list(self._answers.items()):
+            answers.put(Answer(number, ERROR, unavailable(_STOPPING)))
+
+    def _send_samples(self) -> None:
+        with suppress(ConnectionError):
+            while self._has_samples.wait():
+                self._has_samples.clear()
+                self._reports.send(Measured([self._samples.popleft() for _ in range(len(self._samples))]))
+                time.sleep(_SAMPLES_EVERY_S)
