@@ -98,7 +98,7 @@ def run(workloads: tuple[str, ...], options: Options) -> Path:
 def publish(file: Path, write_docs: bool) -> None:
     results = Results.load(file) if file.exists() else Results()
     if not results.rounds:
-        raise BenchmarkError("No rounds were run. jitney-hf and mosec-split run only on W2.")
+        raise BenchmarkError("No rounds were run. jitney-hf and mosec-split run only on W2, and jitney-mar not on W3.")
     markdown = table.markdown(results)
     click.echo(markdown)
     file.with_name("table.md").write_text(markdown)

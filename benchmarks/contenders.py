@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks import BenchmarkError, client
 from benchmarks.client import Timing
-from benchmarks.entries import JITNEY, JITNEY_HF, SPLIT
+from benchmarks.entries import JITNEY, JITNEY_HF, JITNEY_MAR, SPLIT
 from benchmarks.processes import ProcessTree
 from benchmarks.servers import jitney, litserve, mosec, torchserve, triton
 from benchmarks.servers.launch import Launch, Site
@@ -20,6 +20,7 @@ from benchmarks.servers.launch import Launch, Site
 LAUNCHERS: dict[str, Callable[[Site], Launch]] = {
     JITNEY: jitney.launch,
     JITNEY_HF: jitney.launch,
+    JITNEY_MAR: torchserve.launch_jitney,
     SPLIT: mosec.launch,
     "mosec": mosec.launch,
     "triton": triton.launch,

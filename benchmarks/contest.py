@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks import Device
 from benchmarks.contenders import Server
-from benchmarks.entries import JITNEY, JITNEY_HF, PEERS, REFERENCE, Entry, entries
+from benchmarks.entries import JITNEY, JITNEY_HF, OURS, PEERS, REFERENCE, Entry, entries
 from benchmarks.meter import Meter, footprints
 from benchmarks.pool import Pool, awake
 from benchmarks.ranking import Column, finalists, ranked
@@ -61,7 +61,7 @@ class Contest:
         """Who goes on to the rounds for this server, and in which column. All of jitney's entries do."""
         sweep = [entry for entry in self.entries if entry.server == server]
         heats = [(entry, column) for entry in sweep for column in self.options.columns]
-        if server in (JITNEY, JITNEY_HF) or len(sweep) <= 1:
+        if server in OURS or len(sweep) <= 1:
             return heats
 
         known = {

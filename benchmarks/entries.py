@@ -8,10 +8,13 @@ PEERS = ("mosec", "triton", "torchserve", "litserve")
 JITNEY = "jitney"
 JITNEY_HF = "jitney-hf"
 """jitney's own handler for the model, from hf://."""
+JITNEY_MAR = "jitney-mar"
+"""jitney on the archive that TorchServe is given."""
+OURS = (JITNEY, JITNEY_HF, JITNEY_MAR)
 SPLIT = "mosec-split"
 """mosec with a handler that splits each batch by length. It is shown, and is not the bar."""
 BARE = "bare"
-SERVERS = (JITNEY, JITNEY_HF, *PEERS, SPLIT, BARE)
+SERVERS = (*OURS, *PEERS, SPLIT, BARE)
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,21 @@ class Entry:
 
     @property
     def is_jitney(self) -> bool:
-        return self.server in (JITNEY, JITNEY_HF)
+        return self.server in OURS
 
     @property
     def program(self) -> str:
         """Whose environment it runs in."""
-        return {JITNEY_HF: JITNEY, BARE: JITNEY, SPLIT: "mosec"}.get(self.server, self.server)
+        return {JITNEY_HF: JITNEY, JITNEY_MAR: JITNEY, BARE: JITNEY, SPLIT: "mosec"}.get(self.server, self.server)
 
     @property
     def settings(self) -> str:
         if self.is_jitney:
-            parts = [self.engine and f"engine: {self.engine}", self.workers > 1 and f"workers: {self.workers}"]
+            parts = [
+                self.engine and f"engine: {self.engine}",
+                self.batch_size > 1 and f"batchSize: {self.batch_size}",
+                self.workers > 1 and f"workers: {self.workers}",
+            ]
         else:
             parts = [
                 f"batch {self.batch_size}",
@@ -78,6 +85,8 @@ def peer_sweep(peer: str, workload: str, device: Device) -> list[Entry]:
 
 def entries(workload: str, device: Device) -> list[Entry]:
     found = [Entry(JITNEY), Entry(JITNEY, workers=2)]
+    if workload != "W3":  # An archive is not batched unless it says so. This is jitney's default for other models.
+        found += [Entry(JITNEY_MAR, workers, batch_size=32) for workers in ((1, 2) if workload == "W2" else (1,))]
     if workload == "W2":
         engines = ("torch", "onnxruntime") if device == "cpu" else ("torch",)
         found += [Entry(JITNEY_HF, workers, engine=engine) for engine in engines for workers in (1, 2)]

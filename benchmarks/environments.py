@@ -24,7 +24,7 @@ def requirements(name: str, device: Device) -> list[str]:
     shared = {package: version(package) for package in SHARED}
     if name == "triton":
         shared["numpy"] = "1.26.4"  # Under numpy 2 this Python backend returns empty tensors.
-    server = f"--editable={ROOT}" if name == "jitney" else PEERS[name]
+    server = f"--editable={ROOT}[torchserve]" if name == "jitney" else PEERS[name]
     return [server, torch, *(f"{package}=={pin}" for package, pin in shared.items())]
 
 

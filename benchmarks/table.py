@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks import BenchmarkError
-from benchmarks.entries import BARE, JITNEY_HF, SERVERS, SPLIT, Entry
+from benchmarks.entries import BARE, JITNEY_HF, JITNEY_MAR, SERVERS, SPLIT, Entry
 from benchmarks.ranking import Column, Standing, ranked
 from benchmarks.results import Results, Sample
 from benchmarks.verdicts import BARS, MAX_FRONT_RESIDENT_MB, MAX_IDLE_CORE_SHARE, judge
@@ -12,6 +12,7 @@ from benchmarks.workloads import WORKLOADS
 START, END = "<!-- results -->", "<!-- /results -->"
 NAMES = {
     JITNEY_HF: "jitney from `hf://`",
+    JITNEY_MAR: "jitney on the `.mar`",
     "triton": "Triton",
     "torchserve": "TorchServe",
     "litserve": "LitServe",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchmarks.entries import BARE, JITNEY, JITNEY_HF, PEERS
+from benchmarks.entries import BARE, JITNEY, JITNEY_HF, JITNEY_MAR, PEERS
 from benchmarks.ranking import Column, Standing, ranked
 from benchmarks.results import Sample
 
@@ -33,6 +33,10 @@ BARS = (
     Bar("W3", Column.LATENCY, JITNEY, workers=1, ratio=1.1),
     Bar("W3", Column.THROUGHPUT, JITNEY, workers=2, ratio=0.95),
     Bar("W3", Column.THROUGHPUT, JITNEY, workers=2, ratio=0.9, against=(BARE,)),
+    Bar("W1", Column.LATENCY, JITNEY_MAR, workers=1, ratio=1.0, against=("torchserve",)),
+    Bar("W1", Column.THROUGHPUT, JITNEY_MAR, workers=1, ratio=1.5, against=("torchserve",)),
+    Bar("W2", Column.LATENCY, JITNEY_MAR, workers=1, ratio=1.0, against=("torchserve",)),
+    Bar("W2", Column.THROUGHPUT, JITNEY_MAR, workers=2, ratio=1.5, against=("torchserve",)),
 )
 
 

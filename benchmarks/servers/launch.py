@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from benchmarks import ROOT, Device
-from benchmarks.entries import BARE, JITNEY_HF, REFERENCE, SPLIT, Entry
+from benchmarks.entries import BARE, JITNEY_HF, JITNEY_MAR, REFERENCE, SPLIT, Entry
 from benchmarks.workloads import Workload
 
 CORES = len(os.sched_getaffinity(0))
@@ -49,17 +49,17 @@ class Site:
             variables["HF_HUB_OFFLINE"] = "1"
         if self.device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
-        return variables if self.entry.is_jitney else variables | self._adapter_variables()
+        if not self.entry.is_jitney:  # jitney counts its own threads.
+            threads = str(self.entry.threads or max(1, CORES // self.entry.workers))
+            variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), threads)
+        has_adapter = self.entry.server == JITNEY_MAR or not self.entry.is_jitney
+        return variables | self._adapter_variables() if has_adapter else variables
 
     def _adapter_variables(self) -> dict[str, str]:
         entry = self.entry
-        threads = str(entry.threads or max(1, CORES // entry.workers))
         splits = self.workload.model == "minilm" and entry.server in (SPLIT, BARE) and entry.batch_size > 1
         return {
             "PYTHONPATH": str(ROOT),
-            "OMP_NUM_THREADS": threads,
-            "MKL_NUM_THREADS": threads,
-            "RAYON_NUM_THREADS": threads,
             "BENCH_FOLDER": str(self.folder),
             "BENCH_MODEL": "minilm_split" if splits else self.workload.model,
             "BENCH_MEDIA_TYPE": self.workload.media_type,

@@ -1,7 +1,9 @@
-"""TorchServe, with the model as an unpacked archive. It needs Java."""
+"""One .mar and one config.properties, on TorchServe, which needs Java, and on jitney."""
 
-import shutil
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import orjson
 
@@ -10,10 +12,7 @@ from benchmarks.client import post
 from benchmarks.servers.launch import Launch, Site, free_port
 
 ADAPTER = ROOT / "benchmarks" / "adapters" / "torchserve.py"
-MANIFEST = {
-    "runtime": "python",
-    "model": {"modelName": "model", "modelVersion": "1", "handler": "handler.py"},
-}
+ARCHIVER = Path(sys.executable).with_name("torch-model-archiver")
 QUIET_LOGS = """\
 <Configuration>
   <Appenders><Console name="console"/></Appenders>
@@ -28,11 +27,12 @@ QUIET_LOGS = """\
 def properties(site: Site, port: int) -> str:
     entry = site.entry
     model = {
-        "marName": "model",
+        "marName": "model.mar",
         "minWorkers": entry.workers,
         "maxWorkers": entry.workers,
         "batchSize": entry.batch_size,
-        "maxBatchDelay": max(entry.delay_ms, 1),  # It reads 0 as its default of 100; a batch of 1 never waits.
+        # TorchServe reads 0 as its default of 100. A batch of 1 never waits.
+        "maxBatchDelay": 0 if entry.is_jitney else max(entry.delay_ms, 1),
     }
     settings = {
         "inference_address": f"http://127.0.0.1:{port}",
@@ -48,19 +48,36 @@ def properties(site: Site, port: int) -> str:
     return "\n".join(f"{key}={value}" for key, value in settings.items())
 
 
+def lay_out(site: Site, port: int) -> list[str | Path]:
+    """Write the store and the properties, and give the arguments that both servers take."""
+    store = site.folder / "store"
+    store.mkdir()
+    subprocess.run(
+        [ARCHIVER, "--model-name=model", "--version=1", "--handler", ADAPTER, "--export-path", store], check=True
+    )
+    (site.folder / "config.properties").write_text(properties(site, port))
+    return [
+        "--disable-token-auth",
+        "--model-store",
+        store,
+        "--models=model.mar",
+        "--ts-config",
+        site.folder / "config.properties",
+    ]
+
+
 def launch(site: Site) -> Launch:
     port = free_port()
-    folder = site.folder
-    (folder / "store" / "model" / "MAR-INF").mkdir(parents=True)
-    (folder / "store" / "model" / "MAR-INF" / "MANIFEST.json").write_bytes(orjson.dumps(MANIFEST))
-    shutil.copy(ADAPTER, folder / "store" / "model" / "handler.py")
-    (folder / "config.properties").write_text(properties(site, port))
-    (folder / "log4j2.xml").write_text(QUIET_LOGS)
+    logs = site.folder / "log4j2.xml"
+    logs.write_text(QUIET_LOGS)
     return Launch(
         command=[
             site.environment / "bin" / "torchserve",
-            *("--foreground", "--ncs", "--disable-token-auth", "--model-store=store", "--models=model"),
-            *("--ts-config", folder / "config.properties", "--log-config", folder / "log4j2.xml"),
+            "--foreground",
+            "--ncs",
+            "--log-config",
+            logs,
+            *lay_out(site, port),
         ],
         port=port,
         ready_path="/ping",
@@ -68,4 +85,14 @@ def launch(site: Site) -> Launch:
         variables={"TEMP": str(site.temporary)},  # Two servers would otherwise share their workers' sockets.
         fatal_message="Load model failed",
         warm_up_s=10,  # For the JVM's compiler.
+    )
+
+
+def launch_jitney(site: Site) -> Launch:
+    port = free_port()
+    return Launch(
+        command=[site.environment / "bin" / "jitney", "serve", *lay_out(site, port)],
+        port=port,
+        ready_path="/v2/health/ready",
+        request=partial(post, "/predictions/model", {"Content-Type": site.workload.media_type}),
     )

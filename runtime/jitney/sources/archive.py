@@ -16,7 +16,7 @@ from typing import IO
 
 from jitney.errors import StartupError
 from jitney.sources import cache, checksum
-from jitney.sources.names import inside
+from jitney.sources.names import inside, is_archive
 from jitney.sources.progress import amount
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def unpack(archive: Path) -> Path:
 
 def _unpack(archive: Path, folder: Path) -> None:
     log.info("Unpacking %s", archive.name)
-    members = _zip_members(archive) if archive.suffix.lower() == ".zip" else _tar_members(archive)
+    is_zip = archive.suffix.lower() in (".zip", ".mar") or (not is_archive(archive) and zipfile.is_zipfile(archive))
+    members = _zip_members(archive) if is_zip else _tar_members(archive)
     try:
         _extract(members, folder, max(ANY_RATIO_BYTES, MOST_RATIO * archive.stat().st_size))
     except (FileExistsError, NotADirectoryError, IsADirectoryError):

@@ -1,5 +1,6 @@
 """Turn what `spec.model` names into files on this machine."""
 
+import json
 import logging
 import sys
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from urllib.parse import urljoin
 
 from jitney.errors import StartupError
 from jitney.sources import jobs, local
-from jitney.sources.names import is_archive
+from jitney.sources.names import MAR_MANIFEST, is_archive
 from jitney_spec.resource import Model
 from jitney_spec.uri import Uri
 
@@ -38,14 +39,21 @@ async def fetch(model: Model, base: Path, *, in_cluster: bool) -> Files:
     return Files(path, dict(zip(model.artifacts, artifacts, strict=True)), await _interpreter(model, path))
 
 
+async def locate(uri: str, format_: str, base: Path) -> Path:
+    """Only the model's own files, for a caller that has to read them before it can write a spec."""
+    return await _obtain(
+        jobs.Obtain("model", uri, format=format_, path=local.find("model", uri, base, in_cluster=False))
+    )
+
+
 async def _obtain(job: jobs.Obtain) -> Path:
-    if job.path and not job.sha256 and not is_archive(job.path):
+    if job.path and not job.sha256 and not job.unpacks(job.path):
         return job.path
     return await jobs.run(job)
 
 
 async def _interpreter(model: Model, path: Path) -> str:
-    file = (path if path.is_dir() else path.parent) / _REQUIREMENTS
+    file = _requirements_in(path if path.is_dir() else path.parent)
     if not model.install_requirements:
         if file.is_file():
             log.info("Not installing %s; set model.installRequirements if the model needs it.", file)
@@ -59,6 +67,15 @@ async def _interpreter(model: Model, path: Path) -> str:
     if not file.is_file():
         raise StartupError(f"model.installRequirements is set, but {file} does not exist; add it, or remove the field.")
     return str(await jobs.run(jobs.Install(file)))
+
+
+def _requirements_in(folder: Path) -> Path:
+    """A TorchServe archive names its own, in a manifest that its format will check."""
+    try:
+        manifest = json.loads((folder / MAR_MANIFEST).read_bytes())
+        return folder / Path(manifest["model"]["requirementsFile"]).name
+    except (OSError, ValueError, LookupError, TypeError):
+        return folder / _REQUIREMENTS
 
 
 def _remote_sibling(uri: str, path: Path) -> str | None:

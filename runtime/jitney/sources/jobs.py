@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jitney.errors import StartupError
+from jitney.sources.names import is_archive
 from jitney_spec.uri import shown
 
 
@@ -29,6 +30,11 @@ class Obtain:
     entrypoint: str | None = None
     path: Path | None = None
     """Set if it is on this machine already."""
+
+    def unpacks(self, path: Path) -> bool:
+        """A .mar is unpacked as the model, whatever its name if the format says so, and never as an artifact."""
+        is_mar = self.format == "torchserve" or (self.format == "auto" and path.suffix.lower() == ".mar")
+        return is_archive(path) or (is_mar and not path.is_dir())
 
     def __str__(self) -> str:
         return f"{'use' if self.path else 'download'} {shown(self.uri)}"

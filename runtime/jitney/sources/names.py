@@ -4,6 +4,7 @@ from pathlib import Path, PurePosixPath
 
 from jitney.errors import StartupError
 
+MAR_MANIFEST = "MAR-INF/MANIFEST.json"
 # By name and never by content: .pt, .pt2, .mar and .npz files are zips too.
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 # A common name for what torch.save writes, which is no tar.

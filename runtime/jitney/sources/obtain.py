@@ -5,7 +5,7 @@ from pathlib import Path
 from jitney.errors import StartupError
 from jitney.sources import archive, checksum, download, web
 from jitney.sources.jobs import Obtain
-from jitney.sources.names import is_archive
+from jitney.sources.names import MAR_MANIFEST, is_archive
 from jitney_spec.uri import Uri
 
 
@@ -15,9 +15,12 @@ def obtain(job: Obtain) -> Path:
         if path.is_dir():
             raise _no_digest_for_a_folder(job)
         checksum.verify(path, job.sha256)
-    if not is_archive(path):
+    if not job.unpacks(path):
         return path
-    return _without_wrapping(archive.unpack(path), job)
+    found = _without_wrapping(archive.unpack(path), job)
+    if not (is_archive(path) or (found / MAR_MANIFEST).is_file()):  # Or it would be taken for another format.
+        raise StartupError(f"it has no {MAR_MANIFEST}. Pack it again with torch-model-archiver.")
+    return found
 
 
 def _download(job: Obtain) -> Path:
@@ -51,6 +54,6 @@ def _without_wrapping(folder: Path, job: Obtain) -> Path:
     """Most archives hold one folder, and that is what is meant. So is a model's only file."""
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
     has_entrypoint = job.entrypoint and (folder / job.entrypoint.partition(":")[0]).is_file()
-    if len(entries) != 1 or has_entrypoint:
+    if len(entries) != 1 or has_entrypoint or (folder / MAR_MANIFEST).is_file():
         return folder
     return entries[0] if entries[0].is_dir() or job.format else folder

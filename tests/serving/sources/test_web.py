@@ -180,7 +180,7 @@ def test_an_archive_is_served_from_a_url(site, serve):
     assert not any("obstore" in path for path in mapped)
 
 
-@pytest.mark.parametrize("name", ["m.pt", "m.pt2", "m.mar", "m.pth.tar"])
+@pytest.mark.parametrize("name", ["m.pt", "m.pt2", "m.pth.tar"])
 def test_a_model_that_is_a_zip_stays_packed(site, get, name):
     content = zipped({"data.pkl": "x"})
     assert get(site.put(name, content)).path.read_bytes() == content

@@ -3,11 +3,15 @@
 from http import HTTPStatus
 from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
 
 from jitney.bodies.encode import JSON, as_json
 from jitney.protocols.http.exchange import Exchange
+from jitney.protocols.http.route import Route
+from jitney.protocols.open_inference import statistics
+from jitney.protocols.torchserve import metrics as torchserve
 from jitney.telemetry.metrics import AllMetrics
 
 
@@ -19,22 +23,41 @@ async def ready(exchange: Exchange) -> None:
     await _report(exchange, exchange.catalog.ready, {"ready": exchange.catalog.ready})
 
 
-async def model_ready(exchange: Exchange) -> None:
-    service = exchange.service()
-    await _report(exchange, service.ready, {"name": service.name, "ready": service.ready})
-
-
 async def ping(exchange: Exchange) -> None:
     await _report(exchange, exchange.catalog.ready, {"status": "Healthy" if exchange.catalog.ready else "Unhealthy"})
 
 
 async def metrics(exchange: Exchange) -> None:
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(AllMetrics(service.metrics for service in exchange.catalog))
+    catalog = exchange.catalog
+    families = [
+        *ProcessCollector(registry=None).collect(),
+        *AllMetrics(service.metrics for service in catalog).collect(),
+        *torchserve.collect(catalog),
+        *statistics.collect(catalog),
+    ]
+    ours = {family.name for family in families}  # A name that appears twice would spoil the whole scrape.
+    families += [family for family in exchange.loader.custom_metrics.collect() if family.name not in ours]
+    if names := set(exchange.request.query_params.getlist("name[]")):
+        families = [family for family in families if names & {family.name, *(sample.name for sample in family.samples)}]
     encoder, content_type = choose_encoder(exchange.request.headers.get("accept", ""))
-    await exchange.reply((HTTPStatus.OK, [(b"content-type", content_type.encode())], encoder(registry)))
+    await exchange.reply((HTTPStatus.OK, [(b"content-type", content_type.encode())], encoder(_Collected(families))))
+
+
+class _Collected(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Metric]:
+        return self._families
 
 
 async def _report(exchange: Exchange, well: bool, document: dict[str, Any]) -> None:
     await exchange.reply((HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE, JSON, as_json(document)))
+
+
+ROUTES = (
+    Route("GET", "/v2/health/live", live, "Whether the server runs", "Live"),
+    Route("GET", "/v2/health/ready", ready, "Whether every model can answer", "Ready"),
+    Route("GET", "/ping", ping, "The same, as TorchServe says it", "Ping"),
+    Route("GET", "/metrics", metrics, "For Prometheus", "Metrics"),
+)

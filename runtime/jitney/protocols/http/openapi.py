@@ -1,15 +1,18 @@
 """`/openapi.json`. Requests' schemas come from the classes that read them."""
 
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from jitney.protocols.catalog import VERSION
+from jitney.bodies.encode import JSON, as_json
+from jitney.protocols.http.errors import shape_of
+from jitney.protocols.http.exchange import Exchange
 from jitney.protocols.http.openai import EmbeddingsRequest
-from jitney.protocols.http.routes import Route
+from jitney.protocols.http.route import Route
 from jitney.protocols.open_inference.documents import InferenceRequest
-from jitney.protocols.open_inference.inference import server_metadata
+from jitney.protocols.open_inference.metadata import server_metadata
 from jitney.protocols.open_inference.tensors import DTYPES
 
 Schema = dict[str, Any]
@@ -48,6 +51,9 @@ _DOCUMENTS = {
         object=_TEXT, model=_TEXT, data=_list(_EMBEDDING), usage=_object(prompt_tokens=_COUNT, total_tokens=_COUNT)
     ),
     "Models": _object(object=_TEXT, data=_list(_object(id=_TEXT, object=_TEXT, created=_COUNT, owned_by=_TEXT))),
+    "ModelConfig": _object(name=_TEXT, max_batch_size=_COUNT, input=_list({}), output=_list({})),
+    "Statistics": _object(model_stats=_list(_object(name=_TEXT, version=_TEXT))),
+    "Index": _list(_object(name=_TEXT, version=_TEXT, state=_TEXT)),
     "Error": _object(code=_COUNT, type=_TEXT, message=_TEXT),
     "InferenceError": _object(error=_TEXT),
     "OpenAiError": _object(error=_object(message=_TEXT, type=_TEXT, code={"anyOf": [_TEXT, _NULL]})),
@@ -73,7 +79,19 @@ _HEADERS = [
 ]
 
 
-def describe(routes: Sequence[Route], models: Sequence[str]) -> Schema:
+async def serve(exchange: Exchange) -> None:
+    versions = list(dict.fromkeys(service.version for service in exchange.catalog))
+    document = describe(exchange.door.routes, list(exchange.catalog.defaults), versions)
+    await exchange.reply((HTTPStatus.OK, JSON, as_json(document)))
+
+
+def describe(routes: Sequence[Route], models: Sequence[str], versions: Sequence[str]) -> Schema:
+    paths: dict[str, Schema] = {}
+    for route in routes:
+        for method in route.methods.lower().split():  # As in the app, the earlier of two routes wins.
+            paths.setdefault(route.path.replace(":path}", "}"), {}).setdefault(
+                method, _operation(route, models, versions)
+            )
     _, requests = models_json_schema(
         [(InferenceRequest, "validation"), (EmbeddingsRequest, "validation")], ref_template=_SCHEMAS + "{model}"
     )
@@ -82,15 +100,13 @@ def describe(routes: Sequence[Route], models: Sequence[str]) -> Schema:
     return {
         "openapi": "3.1.0",
         "info": {"title": "jitney", "version": server_metadata()["version"]},
-        "paths": {
-            route.path: dict.fromkeys(route.methods.lower().split(), _operation(route, models)) for route in routes
-        },
+        "paths": paths,
         "components": {"schemas": schemas},
     }
 
 
-def _operation(route: Route, models: Sequence[str]) -> Schema:
-    error = _content({"/v1": "OpenAiError", "/v2": "InferenceError"}.get(route.path[:3], "Error"))
+def _operation(route: Route, models: Sequence[str], versions: Sequence[str]) -> Schema:
+    error = _content(shape_of(route.path))
     responses = {"200": {"description": "The answer", "content": _content(route.reply)}}
     if route.body or "{model}" in route.path:
         statuses = {"404": "No such model", **(_ERRORS if route.body else {"503": "Not loaded"})}
@@ -98,12 +114,10 @@ def _operation(route: Route, models: Sequence[str]) -> Schema:
     if route.reply in ("Ready", "Ping"):
         responses["503"] = {"description": "Not ready", "content": _content(route.reply)}
 
-    in_path = {
-        name: values for name, values in (("model", models), ("version", [VERSION])) if f"{{{name}}}" in route.path
-    }
     parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {**_TEXT, "enum": list(values)}}
-        for name, values in in_path.items()
+        {"name": name, "in": "path", "required": True, "schema": {**_TEXT, "enum": list(values)} if values else _TEXT}
+        for name, values in (("model", models), ("version", versions), ("tail", ()))
+        if f"{{{name}" in route.path
     ]
     operation = {"summary": route.summary, "parameters": parameters, "responses": responses}
     if route.body is None:

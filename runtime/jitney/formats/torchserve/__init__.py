@@ -1,0 +1,1 @@
+"""TorchServe's archives. Only `loading`, and what it imports, needs the `ts` package."""

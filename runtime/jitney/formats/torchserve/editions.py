@@ -1,0 +1,99 @@
+"""What the front learns from an archive, before any worker starts."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from jitney.errors import StartupError
+from jitney.formats.editions import Edition
+from jitney.formats.settings import refuse_settings
+from jitney.formats.torchserve.archive import Archive
+from jitney.formats.torchserve.signature import TakesFields
+from jitney.formats.torchserve.tuning import Tuning
+from jitney_spec import Spec
+from jitney_spec.uri import shown
+
+log = logging.getLogger(__name__)
+
+
+class Parameters(BaseModel):
+    """The properties that a handler can tell are set. A resource has no config.properties, and gives them here."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    decode_input_request: bool = True
+    limit_max_image_pixels: bool = True
+    metrics_config: str = ""
+    service_envelope: str = ""
+
+
+@dataclass(frozen=True)
+class Registration:
+    """What a model store says about an archive. Each mapping has the keys of `Tuning`."""
+
+    url: str
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    configured: Mapping[str, Any] = field(default_factory=dict)
+    requested: Mapping[str, Any] = field(default_factory=dict)
+    handler: str = ""
+
+    def tuning(self, archive: Archive) -> Tuning:
+        return Tuning.layered(
+            ("config.properties", self.defaults),
+            (f"`models` in config.properties, for {archive.name}", self.configured),
+            (f"{self.url}: {archive.config_file}", archive.config),
+            ("the request", self.requested),
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An edition's options."""
+
+    url: str
+    archive: Archive
+    handler: str
+    tuning: Tuning
+    parameters: Parameters
+    signature: TakesFields
+
+
+def editions(spec: Spec, path: Path, options: Registration | None) -> list[Edition]:
+    if not find_spec("ts"):
+        raise StartupError("a TorchServe archive needs the torchserve extra: pip install torchserve captum")
+    refuse_settings(spec, "a TorchServe archive", but=("model.parameters",))
+    registration = options or Registration(shown(spec.model.uri))
+    url, archive = registration.url, Archive.read(path, registration.url)
+    if not (handler := registration.handler or archive.handler):
+        raise StartupError(f"{url} names no handler. Pack it again with torch-model-archiver --handler.")
+
+    tuning, written = registration.tuning(archive), spec.batching.model_fields_set
+    if tuning.unhonoured:
+        log.warning("%s: jitney does not honour %s.", url, ", ".join(tuning.unhonoured))
+    if tuning.max_batch_delay and "max_delay" not in written:
+        advice = "%s: maxBatchDelay holds a lone request for %d ms. Remove it: batches form under load without it."
+        log.info(advice, url, tuning.max_batch_delay)
+
+    settings = tuning.as_spec()
+    if "timeout" in written:  # As for any model, the spec's timeout is then also how long a call may take.
+        del settings["batching"]["hangTimeout"]
+    batch_size = spec.batching.max_batch_size if "max_batch_size" in written else tuning.batch_size or 1
+    sequencing = tuning.sequencing(spec.runtime.workers or tuning.min_workers or 1, batch_size)
+    signature = TakesFields(platform="torchserve", emits=True, reads_caller=True, sequencing=sequencing)
+    plan = Plan(url, archive, handler, tuning, _parameters(spec.model.parameters), signature)
+    return [Edition(path, archive.version, settings, plan, signature)]
+
+
+def _parameters(given: Mapping[str, Any]) -> Parameters:
+    try:
+        return Parameters.model_validate(given)
+    except ValidationError as error:
+        problem, known = error.errors()[0], ", ".join(Parameters.model_fields)
+        raise StartupError(
+            f"model.parameters.{problem['loc'][0]}: {problem['msg']}. An archive takes {known}."
+        ) from None

@@ -1,0 +1,91 @@
+"""Find an archive's handler, and initialise it.
+
+`ts` has a loader of its own. It imports torch whether the handler needs that or not, and when a handler's import fails
+it reports that no built-in handler has its name.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import PurePosixPath
+from types import ModuleType
+from typing import Any
+
+import ts
+from ts.context import Context
+from ts.utils.util import list_classes_from_module
+
+from jitney.errors import StartupError
+from jitney.formats.interface import Placement, Predictor
+from jitney.formats.torchserve.editions import Plan
+from jitney.formats.torchserve.handler import Handle, HandlerModel
+from jitney.formats.torchserve.metrics import Metrics
+
+_TORCHVISION = "Install the torchvision that was built for this torch, as https://pytorch.org/get-started shows."
+
+
+def load(placement: Placement) -> Predictor:
+    plan: Plan = placement.options
+    metrics = Metrics(placement.name, plan.parameters.metrics_config, placement.host.measure)
+    os.chdir(placement.path)
+    sys.path.insert(0, str(placement.path))
+    logging.basicConfig(format="%(message)s", level=logging.INFO)  # Handlers count on TorchServe to have done this.
+
+    handle, initialize = _entry_points(plan)
+    if name := plan.parameters.service_envelope:
+        handle = _envelope(name)(handle).handle
+    context = Context(
+        model_name=placement.name,
+        model_dir=str(placement.path),
+        manifest=plan.archive.manifest,
+        batch_size=placement.spec.batching.max_batch_size,
+        gpu=None if placement.device == "cpu" else int(placement.device.partition(":")[2] or 0),
+        mms_version=ts.__version__,
+        limit_max_image_pixels=plan.parameters.limit_max_image_pixels,
+        metrics=metrics,
+        model_yaml_config=plan.archive.config,
+    )
+    initialize(context)
+    return HandlerModel(handle, context, plan)
+
+
+def _entry_points(plan: Plan) -> tuple[Handle, Callable[[Context], Any]]:
+    file, _, function_name = plan.handler.partition(":")
+    module = _import(PurePosixPath(file).name.removesuffix(".py"), plan)
+    if function := getattr(module, function_name or "handle", None):
+        return function, lambda context: function(None, context)
+    classes = list_classes_from_module(module)
+    if len(classes) != 1 or not all(hasattr(classes[0], method) for method in ("initialize", "handle")):
+        found = ", ".join(class_.__name__ for class_ in classes) or "none"
+        raise StartupError(
+            f"{plan.url}: {file} needs a function `{function_name or 'handle'}`, or exactly one class, with "
+            f"`initialize` and `handle`. Its classes are: {found}."
+        )
+    handler = classes[0]()
+    return handler.handle, handler.initialize
+
+
+def _import(name: str, plan: Plan) -> ModuleType:
+    if not find_spec(name.partition(".")[0]):
+        name = f"ts.torch_handler.{name}"
+        if not find_spec(name):
+            raise StartupError(f"{plan.url}: the handler {plan.handler} is neither in the archive nor built in.")
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name == "torchvision":
+            raise StartupError(f"{plan.url}: {plan.handler} needs torchvision. {_TORCHVISION}") from None
+        raise
+    except RuntimeError as error:
+        if "torchvision::" in str(error):
+            raise StartupError(f"{plan.url}: torchvision does not import ({error}). {_TORCHVISION}") from None
+        raise
+
+
+def _envelope(name: str) -> Any:
+    if name not in ("body", "json", "kserve", "kservev2"):
+        raise StartupError(f"service_envelope is {name}; it can be body, json, kserve or kservev2.")
+    return list_classes_from_module(import_module(f"ts.torch_handler.request_envelope.{name}"))[0]

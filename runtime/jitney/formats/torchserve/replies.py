@@ -1,0 +1,52 @@
+"""What a handler returns or streams, as the bytes that TorchServe would send."""
+
+import io
+import json
+import sys
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from jitney.bodies.encode import Reply, encode
+from jitney.formats.torchserve.signature import TorchServeError
+
+
+def reply(status: int, headers: Mapping[str, str], result: Any) -> Reply:
+    body = result if type(result) is bytes else _serialised(result)
+    if status == 200 and not headers:
+        return 200, (), body
+    status, checked, sent = encode(SimpleNamespace(body=body, status_code=status, headers=headers), as_npy=False)
+    own = {name.lower().encode("latin-1") for name in headers}  # There is no Content-Type but the handler's.
+    return status, [header for header in checked if header[0] in own], sent
+
+
+def _serialised(result: Any) -> bytes:
+    if isinstance(result, bytes | bytearray):
+        return bytes(result)
+    if (torch := sys.modules.get("torch")) and isinstance(result, torch.Tensor):
+        file = io.BytesIO()
+        torch.save(result, file)
+        return file.getvalue()
+    try:
+        return (result if isinstance(result, str) else json.dumps(result, indent=2)).encode()
+    except (TypeError, ValueError) as error:
+        raise TorchServeError(503, f"Unsupported model output data type: {error}") from None
+
+
+def read_frame(frame: bytes) -> tuple[int, str, dict[str, bytes]]:
+    """The code, the message and each request's body, from what `ts` writes for TorchServe's Java half."""
+    stream = io.BytesIO(frame)
+
+    def number() -> int:
+        return int.from_bytes(stream.read(4), signed=True)
+
+    def text() -> bytes:
+        return stream.read(number())
+
+    code, message, bodies = number(), text().decode(), {}
+    while (length := number()) > 0:
+        request_id = stream.read(length).decode()
+        # The content type, status, phrase and headers, all of which the request's `Turn` has.
+        text(), number(), text(), [text() for _ in range(2 * number())]
+        bodies[request_id] = text()
+    return code, message, bodies

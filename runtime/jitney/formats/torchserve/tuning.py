@@ -1,0 +1,94 @@
+"""A model's settings under TorchServe's names, and what they come to in a spec."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic.alias_generators import to_camel
+
+from jitney.errors import StartupError
+from jitney.formats.signature import Sequencing
+
+# Each changes how the handler is called, so ignoring it would give wrong answers.
+_UNSUPPORTED = ("asyncCommunication", "continuousBatching", "parallelType")
+_UNHONOURED = (
+    *("deviceIds", "maxRetryTimeoutInSec", "parallelLevel", "sequenceTimeoutMSec", "startupTimeout"),
+    *("torchrun", "useJobTicket"),
+)
+# TorchServe times only the call. A spec's timeout also covers the wait before it.
+_WAITING_S = 60
+_IDLE_SEQUENCE_MS = 60_000
+
+
+class Tuning(BaseModel):
+    """As in TorchServe, 0 means that a number is not set. Other keys are the handler's."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True)
+
+    min_workers: NonNegativeInt = 0
+    max_workers: NonNegativeInt = 0
+    batch_size: NonNegativeInt = 0
+    max_batch_delay: NonNegativeInt = 0
+    response_timeout: NonNegativeInt = 0
+    client_timeout_in_mills: NonNegativeInt = 0
+    job_queue_size: NonNegativeInt = 0
+    device_type: str = ""
+    sequence_batching: bool = False
+    max_num_sequence: NonNegativeInt = 0
+    max_sequence_job_queue_size: NonNegativeInt = 0
+    sequence_max_idle_m_sec: NonNegativeInt = 0
+
+    @classmethod
+    def layered(cls, *layers: tuple[str, Mapping[str, Any]]) -> Self:
+        """Each layer is where it was written, and its values. A later one wins."""
+        values: dict[str, Any] = {}
+        for origin, layer in layers:
+            try:
+                own = cls.model_validate({str(key): value for key, value in layer.items() if value is not None})
+            except ValidationError as error:
+                problem = error.errors()[0]
+                raise StartupError(
+                    f"{origin}: {problem['loc'][0]} is {problem['input']!r}. {problem['msg']}."
+                ) from None
+            written = {key: value for key, value in own.model_dump(by_alias=True).items() if value}
+            if refused := [key for key in _UNSUPPORTED if key in written]:
+                raise StartupError(f"{origin} sets {refused[0]}, which jitney does not support; serve it without that.")
+            values |= written
+        return cls.model_validate(values)
+
+    @property
+    def unhonoured(self) -> list[str]:
+        return [key for key in _UNHONOURED if key in (self.model_extra or {})]
+
+    @property
+    def call_s(self) -> int:
+        return self.response_timeout or 120
+
+    def as_spec(self) -> dict[str, Any]:
+        batching: dict[str, Any] = {"maxBatchSize": self.batch_size or 1, "hangTimeout": f"{self.call_s}s"}
+        if self.client_timeout_in_mills > self.max_batch_delay:
+            batching["timeout"] = _duration(self.client_timeout_in_mills)
+        else:
+            batching["timeout"] = _duration(self.max_batch_delay + 1000 * (self.call_s + _WAITING_S))
+        if self.max_batch_delay:
+            batching["maxDelay"] = _duration(self.max_batch_delay)
+        if self.job_queue_size:
+            batching["maxQueueSize"] = self.job_queue_size
+        spec: dict[str, Any] = {"batching": batching}
+        if self.min_workers:
+            spec["runtime"] = {"workers": self.min_workers}
+        if self.device_type.lower() == "cpu":
+            spec["gpu"] = {"count": 0}
+        return spec
+
+    def sequencing(self, workers: int, batch_size: int) -> Sequencing | None:
+        if not self.sequence_batching:
+            return None
+        most = max(self.max_num_sequence, batch_size * max(workers, self.max_workers))
+        idle_s = (self.sequence_max_idle_m_sec or _IDLE_SEQUENCE_MS) / 1000
+        return Sequencing(idle_s, -(-most // workers), most, self.max_sequence_job_queue_size or 1)
+
+
+def _duration(milliseconds: int) -> str:
+    seconds, rest = divmod(milliseconds, 1000)
+    return f"{seconds}s" * bool(seconds) + f"{rest}ms" * bool(rest)

@@ -1,0 +1,1 @@
+"""TorchServe's routes, gRPC services, management, tokens and metrics."""

@@ -1,0 +1,84 @@
+"""A model as TorchServe's management API describes it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from jitney.formats.torchserve.editions import Plan
+from jitney.scheduling.service import Service
+from jitney.workers.process import Worker
+
+_FIRST_WORKER_ID = 9000
+# What its YAML says, or else TorchServe's default, for clients that expect every field.
+_AS_WRITTEN = {
+    "startupTimeout": 120,
+    "maxRetryTimeoutInSec": 300,
+    "clientTimeoutInMills": 0,
+    "parallelType": "",
+    "parallelLevel": 0,
+    "continuousBatching": False,
+    "useJobTicket": False,
+    "useVenv": False,
+    "sequenceMaxIdleMSec": 0,
+    "sequenceTimeoutMSec": 0,
+}
+
+
+@dataclass
+class History:
+    """What the management API has done to a model."""
+
+    was_registered: bool = False
+    max_workers: int | None = None
+
+
+def plan_of(service: Service) -> Plan | None:
+    """None for a model of another format, and for one whose files have not been read yet."""
+    options = service.edition.options if service.edition else None
+    return options if isinstance(options, Plan) else None
+
+
+def describe(service: Service, plan: Plan, history: History) -> dict[str, Any]:
+    batching, sequencing, workers = service.spec.batching, plan.signature.sequencing, service.pool.workers
+    written, waiting = plan.tuning.model_dump(by_alias=True), len(service.dispatcher.backlog)
+    most_workers = plan.tuning.max_workers if history.max_workers is None else history.max_workers
+    return {
+        "modelName": service.name,
+        "modelVersion": service.version,
+        "modelUrl": plan.url,
+        "runtime": "python",
+        "minWorkers": service.pool.wanted,
+        "maxWorkers": max(service.pool.wanted, most_workers),
+        "batchSize": batching.max_batch_size,
+        "maxBatchDelay": round(batching.max_delay.seconds * 1000),
+        "responseTimeout": plan.tuning.call_s,
+        **{key: written.get(key, default) for key, default in _AS_WRITTEN.items()},
+        "deviceType": "gpu" if any(worker.device != "cpu" for worker in workers) else "cpu",
+        "stateful": sequencing is not None,
+        "maxNumSequence": sequencing.most if sequencing else 0,
+        "maxSequenceJobQueueSize": sequencing.most_waiting if sequencing else 0,
+        "loadedAtStartup": not history.was_registered,
+        "workers": [_of_worker(number, worker) for number, worker in enumerate(workers, _FIRST_WORKER_ID)],
+        "jobQueueStatus": {"remainingCapacity": max(0, batching.max_queue_size - waiting), "pendingRequests": waiting},
+    }
+
+
+def _of_worker(number: int, worker: Worker) -> dict[str, Any]:
+    return {
+        "id": str(number),
+        "startTime": datetime.fromtimestamp(worker.started, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+        "status": "READY" if worker.is_loaded else "LOADING",
+        "memoryUsage": _resident_bytes(worker.pid),
+        "pid": worker.pid,
+        "gpu": worker.device != "cpu",
+        "gpuUsage": "N/A",
+    }
+
+
+def _resident_bytes(pid: int) -> int:
+    import psutil  # It comes with the torchserve extra, without which there is no model to describe.
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss
+    return 0

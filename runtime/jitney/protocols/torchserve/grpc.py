@@ -1,0 +1,79 @@
+"""TorchServe's inference service."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jitney.errors import ServingError, bad_input, model_failed
+from jitney.formats.torchserve.signature import SEQUENCE_ID, TakesFields
+from jitney.hosting.loader import Loader
+from jitney.protocols.call import Call
+from jitney.protocols.grpc.calls import counted, headers_of, text_of
+from jitney.protocols.rows import Rows, from_body
+from jitney.protocols.rows.fields import Fields
+from jitney.protocols.torchserve.management_routes import as_text
+from jitney.protocols.torchserve.protobuf import INFERENCE, code_of, handler_of
+from jitney.protocols.torchserve.routes import is_healthy
+from jitney.telemetry.journal import ID_HEADER
+
+
+class InferenceApi:
+    descriptor = INFERENCE
+
+    def __init__(self, loader: Loader) -> None:
+        self._catalog = loader.catalog
+
+    def handler(self) -> Any:
+        methods = {
+            "Ping": self._ping,
+            "Predictions": self._predict,
+            "StreamPredictions": self._stream,
+            "StreamPredictions2": self._stream_each,
+        }
+        return handler_of(INFERENCE, methods)
+
+    async def _ping(self, request: Any, context: Any) -> dict[str, str]:
+        return {"health": as_text({"status": "Healthy" if is_healthy(self._catalog) else "Unhealthy"})}
+
+    async def _predict(self, request: Any, context: Any) -> dict[str, bytes]:
+        with self._call(request, context) as (call, rows):
+            try:
+                return _response(rows, await call.answers(rows))
+            finally:
+                context.set_trailing_metadata([(name.decode(), value.decode()) for name, value in call.timing()])
+
+    async def _stream(self, request: Any, context: Any) -> None:
+        with self._call(request, context) as (call, rows):
+            async for answers in call.parts(rows):
+                await context.write(_response(rows, answers))
+
+    async def _stream_each(self, requests: AsyncIterator[Any], context: Any) -> None:
+        """One request at a time, since only its place in the stream says which request a reply is for."""
+        async for request in requests:
+            try:
+                signature = self._catalog.find(request.model_name, request.model_version).signature
+                if signature and signature.sequencing and not request.sequence_id:
+                    raise model_failed("the model keeps sequences; set sequence_id")
+                await self._stream(request, context)
+            except ServingError as error:
+                await context.write({"status": {"code": code_of(error).value[0], "message": text_of(error)}})
+
+    @contextmanager
+    def _call(self, request: Any, context: Any) -> Iterator[tuple[Call, Rows]]:
+        headers, inputs = headers_of(context), dict(request.input)
+        if request.sequence_id:
+            headers[SEQUENCE_ID.encode()] = request.sequence_id.encode()
+        with counted(self._catalog.find(request.model_name, request.model_version), context) as call:
+            call.hold(request.ByteSize())
+            signature = call.admit(headers)
+            headers[ID_HEADER] = call.id
+            if isinstance(signature, TakesFields):
+                yield call, Fields(signature, headers, None, inputs)
+            elif len(inputs) == 1:  # So a client can stay as it is when its model moves to another format.
+                yield call, from_body(signature, {**headers, b"content-type": b""}, inputs.popitem()[1], {})
+            else:
+                raise bad_input("the model is not a TorchServe archive, and takes one input: the body of a request")
+
+
+def _response(rows: Rows, answers: list[Any]) -> dict[str, bytes]:
+    return {"prediction": bytes(rows.as_reply(answers)[2])}

@@ -1,0 +1,38 @@
+"""The management API over gRPC."""
+
+from typing import Any
+
+from jitney.hosting.loader import Loader
+from jitney.protocols.torchserve.management import Management, Outcome
+from jitney.protocols.torchserve.management_routes import Operation, as_text
+from jitney.protocols.torchserve.protobuf import MANAGEMENT, Method, handler_of
+
+
+class ManagementApi:
+    descriptor = MANAGEMENT
+
+    def __init__(self, management: Management, loader: Loader) -> None:
+        self._management = management
+        self._loader = loader
+
+    def handler(self) -> Any:
+        management = self._management
+        operations: dict[str, Operation] = {
+            "ListModels": management.list_models,
+            "DescribeModel": management.describe,
+            "RegisterModel": management.register,
+            "ScaleWorker": management.scale,
+            "SetDefault": management.set_default,
+            "UnregisterModel": management.unregister,
+        }
+        return handler_of(MANAGEMENT, {name: self._method(operation) for name, operation in operations.items()})
+
+    def _method(self, operation: Operation) -> Method:
+        async def method(request: Any, context: Any) -> dict[str, str]:
+            # A field at its zero value cannot be told from one left out, and gets its default. But for a flag, which
+            # would otherwise have no way to be false.
+            values = {"synchronous": False} | {field.name: value for field, value in request.ListFields()}
+            result = await operation(self._loader, values)
+            return {"msg": result.text if isinstance(result, Outcome) else as_text(result)}
+
+        return method

@@ -1,0 +1,126 @@
+"""TorchServe's config.properties."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+import javaproperties
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, NonNegativeInt, PositiveFloat, ValidationError
+
+from jitney.errors import StartupError
+from jitney.formats.torchserve.editions import Parameters
+
+
+def _has_port(address: str) -> str:
+    _ = urlsplit(address).port  # Raises if it is out of range.
+    return address
+
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+Address = Annotated[
+    str, Field(pattern=r"^https?://(\[[0-9a-fA-F:]+\]|[^:/]+)(:[0-9]{1,5})?/?$"), AfterValidator(_has_port)
+]
+
+# jitney does these things unasked.
+_ALWAYS_SO = {
+    "metrics_mode": "prometheus",
+    "model_metrics_auto_detect": "true",
+    "enable_metrics_api": "true",
+    "disable_system_metrics": "true",
+}
+
+
+class Properties(BaseModel):
+    """Those that jitney honours. Any others are kept as extras, so that they can be named."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    inference_address: Address = "http://127.0.0.1:8080"
+    management_address: Address = "http://127.0.0.1:8081"
+    metrics_address: Address = "http://127.0.0.1:8082"
+    grpc_inference_address: str = "127.0.0.1"
+    grpc_management_address: str = "127.0.0.1"
+    grpc_inference_port: Port = 7070
+    grpc_management_port: Port = 7071
+    enable_grpc_ssl: bool = False
+    certificate_file: str = ""
+    private_key_file: str = ""
+    max_request_size: NonNegativeInt = 0
+
+    disable_token_authorization: bool = False
+    token_expiration_min: PositiveFloat = 60
+    enable_model_api: bool = False
+    allowed_urls: str = "file://.*|https?://.*"
+    enable_envvars_config: bool = False
+
+    model_store: str = ""
+    load_models: str = ""
+    models: Json[dict[str, dict[str, dict[str, Any]]]] = Field(default_factory=dict)
+    default_workers_per_model: NonNegativeInt = 0
+    default_response_timeout: NonNegativeInt = 0
+    default_service_handler: str = ""
+    job_queue_size: NonNegativeInt = 0
+    install_py_dep_per_model: bool = False
+
+    decode_input_request: bool = True
+    limit_max_image_pixels: bool = True
+    metrics_config: str = ""
+    service_envelope: str = ""
+
+    @classmethod
+    def read(cls, file: Path | None, flags: Mapping[str, str], environment: Mapping[str, str]) -> Self:
+        """Flags win over the file. `TS_` variables win over both, if the file lets them."""
+        values = _parse(file) if file else {}
+        values |= flags
+        if values.get("enable_envvars_config", "").lower() == "true":
+            values |= {
+                key: environment[name] for key in cls.model_fields if (name := f"TS_{key.upper()}") in environment
+            }
+        try:
+            properties = cls.model_validate({key: value for key, value in values.items() if value})
+            properties.allows("")
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = problem["loc"][0]
+            wrong = "Write it as http://HOST:PORT" if problem["type"] == "string_pattern_mismatch" else problem["msg"]
+            raise StartupError(f"{file}: {key} is {values[str(key)][:80]!r}. {wrong}.") from None
+        except re.error as error:
+            raise StartupError(f"{file}: allowed_urls is not a list of regular expressions ({error}).") from None
+        return properties
+
+    @property
+    def unhonoured(self) -> list[str]:
+        return sorted(key for key, value in (self.model_extra or {}).items() if _ALWAYS_SO.get(key) != value.lower())
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """For `spec.model`."""
+        parameters = self.model_dump(include=set(Parameters.model_fields), exclude_defaults=True)
+        if self.metrics_config:  # A worker's working directory is its model's.
+            parameters["metrics_config"] = str(Path(self.metrics_config).absolute())
+        return parameters
+
+    @property
+    def defaults(self) -> dict[str, int]:
+        """For `Tuning`."""
+        return {"responseTimeout": self.default_response_timeout, "jobQueueSize": self.job_queue_size}
+
+    def grpc_address(self, kind: str) -> str:
+        """In the form of the other addresses."""
+        host, port = getattr(self, f"grpc_{kind}_address"), getattr(self, f"grpc_{kind}_port")
+        return f"{'https' if self.enable_grpc_ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def allows(self, url: str) -> bool:
+        return any(re.fullmatch(pattern.strip(), url, re.IGNORECASE) for pattern in self.allowed_urls.split(","))
+
+
+def _parse(file: Path) -> dict[str, str]:
+    try:
+        with file.open("rb") as stream:
+            return {key: value.strip() for key, value in javaproperties.load(stream).items()}
+    except OSError as error:
+        raise StartupError(f"cannot read {file} ({error.strerror}); correct the path.") from None
+    except ValueError as error:
+        raise StartupError(f"{file} is not a properties file ({error}); write a backslash as two.") from None
