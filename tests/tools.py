@@ -1,4 +1,4 @@
-"""Programs that tests run and that pip cannot install. Each is installed on first use, inside the environment."""
+"""Programs that tests run and that do not belong in the environment. Each is installed on first use, inside the environment."""
 
 import fcntl
 import os
@@ -15,6 +15,7 @@ HOME = Path(sys.prefix, "tools")
 _INSTALL = {
     "micromamba": 'micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$1" "$2"',
     "npm": 'npm install --global --ignore-scripts --no-audit --no-fund --no-update-notifier --prefix "$1" "$2"',
+    "pip": f'"{sys.executable}" -m pip install --quiet --no-deps --target "$1" "$2"',
     # Only unpacked, and from package lists of its own, so that it needs no root and starts no service.
     "apt-get": """mkdir -p "$1/lists/partial"; cd "$1"
         apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
@@ -26,6 +27,10 @@ _PACKAGES = {
     "azurite-blob": ("npm", "azurite@3.35.0"),
     "grafana-schema": ("npm", "@grafana/schema@13.2.3"),
     "grpcurl": ("micromamba", "grpcurl=1.9.3"),
+    "libb64": ("apt-get", "libb64-0d"),
+    "libcudart": ("pip", "nvidia-cuda-runtime-cu12==12.3.101"),
+    # Its own package needs a newer C library than Debian 12 has. It was once part of this one.
+    "perf_analyzer": ("pip", "tritonclient==2.41.0"),
     "prometheus": ("micromamba", "prometheus=2.34.0"),
     # conda-forge has none. Debian 12 has it in `prometheus`, and later releases in a package of its own.
     "promtool": ("apt-get", "?exact-name(prometheus)|?exact-name(promtool)"),
@@ -48,7 +53,7 @@ def tool(name: str) -> Path:
 
 
 def _install(installer, package, prefix):
-    if not shutil.which(installer):
+    if installer != "pip" and not shutil.which(installer):
         message = f"Left out: the tests that need {package}. Install {installer}, and they will fetch it."
         if os.environ.get("CI") == "true":
             pytest.fail(message, pytrace=False)

@@ -1,19 +1,24 @@
 """The protocol's JSON documents, read and written, with the binary tensors that may follow them."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from jitney.bodies.encode import JSON, Reply, as_json
-from jitney.bodies.tensors import Tensors, as_numbers, as_tensor
+from jitney.bodies.tensors import as_numbers, as_tensor
 from jitney.errors import bad_input
 from jitney.formats.signature import Signature, TakesTensors
-from jitney.protocols.catalog import VERSION
+from jitney.formats.triton.signature import Answer, TakesRequests
 from jitney.protocols.documents import read_document, read_object
 from jitney.protocols.open_inference import tensors
 from jitney.protocols.open_inference.inference import Inference, check_tensor_parameters
+from jitney.protocols.rows.requests import conformed
+from jitney.scheduling.service import Service
 
 HEADER_LENGTH = b"inference-header-content-length"
 Parameters = dict[str, bool | int | float | str] | None
@@ -75,7 +80,7 @@ def _read_raw(body: memoryview, signature: Signature) -> Inference:
     name, dtype, shape, _ = signature.inputs[0]
     assert shape is not None
     if dtype == "object":
-        array = as_tensor(bytes(body))
+        array = conformed(bytes(body), signature.inputs[0])
     else:
         array = tensors.from_raw(name, tensors.datatype_of(dtype), [len(body) // np.dtype(dtype).itemsize], body)
         try:
@@ -85,17 +90,18 @@ def _read_raw(body: memoryview, signature: Signature) -> Inference:
     return Inference(None, {"binary_data_output": True}, {name: array})
 
 
-def write_infer(model: str, inference: Inference, outputs: Tensors) -> Reply:
+def write_infer(service: Service, inference: Inference, answer: Answer) -> Reply:
     described, raws = [], []
     all_binary = inference.parameters.get("binary_data_output", False)
-    for name, array in outputs.items():
+    for name, array in answer.tensors.items():
         output: dict[str, Any] = {"name": name, "datatype": tensors.datatype_of(array.dtype.name), "shape": array.shape}
         if inference.outputs.get(name, {}).get("binary_data", all_binary):
             raws.append(tensors.to_raw(array))
             described.append({**output, "parameters": {"binary_data_size": len(raws[-1])}})
         else:
-            described.append({**output, "data": tensors.to_values(name, array)})
-    head = as_json({**_identity(model, inference), "outputs": described})
+            described.append({**output, "data": _values(service, name, array)})
+    parameters = {"parameters": answer.parameters} if answer.parameters else {}
+    head = as_json({**_identity(service, inference), **parameters, "outputs": described})
     if not raws:
         return 200, JSON, head
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(head)))
@@ -112,7 +118,9 @@ def read_generate(body: memoryview, signature: Signature) -> Inference:
     names = [*specs, *getattr(signature, "optional_inputs", ())] or fields
     inference = Inference(request_id, {name: fields[name] for name in fields if name not in names} | parameters)
     for name in (name for name in fields if name in names):
-        if isinstance(signature, TakesTensors) and specs[name].dtype != "object":
+        if isinstance(signature, TakesRequests) and name in specs:
+            inference.add_input(name, conformed(fields[name], specs[name]))
+        elif isinstance(signature, TakesTensors) and specs[name].dtype != "object":
             # JSON states no types, so the model's own apply.
             dtype = None if specs[name].integer_dtype else specs[name].dtype
             inference.add_input(name, np.atleast_1d(as_numbers(fields[name], dtype, name)))
@@ -121,10 +129,21 @@ def read_generate(body: memoryview, signature: Signature) -> Inference:
     return inference
 
 
-def write_generate(model: str, inference: Inference, outputs: Tensors) -> bytes:
-    values = {name: tensors.to_values(name, array) for name, array in outputs.items()}
-    return as_json({**_identity(model, inference), **{name: v[0] if len(v) == 1 else v for name, v in values.items()}})
+def write_generate(service: Service, inference: Inference, answer: Answer) -> bytes:
+    values = {name: tensors.to_values(name, array) for name, array in answer.tensors.items()}
+    outputs = {name: listed[0] if len(listed) == 1 else listed for name, listed in values.items()}
+    return as_json({**answer.parameters, **_identity(service, inference), **outputs})
 
 
-def _identity(model: str, inference: Inference) -> Mapping[str, str]:
-    return {"model_name": model, "model_version": VERSION, **({"id": inference.id} if inference.id else {})}
+def _values(service: Service, name: str, array: NDArray[Any]) -> Any:
+    if isinstance(service.signature, TakesRequests) and array.dtype.kind == "f" and not np.isfinite(array).all():
+        return orjson.Fragment(json.dumps(array.ravel().tolist()))  # Triton's clients read NaN and Infinity bare.
+    return tensors.to_values(name, array)
+
+
+def _identity(service: Service, inference: Inference) -> Mapping[str, str]:
+    return {
+        "model_name": service.name,
+        "model_version": service.version,
+        **({"id": inference.id} if inference.id else {}),
+    }

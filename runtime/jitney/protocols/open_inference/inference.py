@@ -1,25 +1,20 @@
-"""What the protocol means, whichever transport carries it."""
+"""What a request for inference means, whichever transport carries it."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from numpy.typing import NDArray
 
 from jitney.bodies.tensors import Tensors
 from jitney.errors import bad_input
-from jitney.formats.signature import Signature, TensorSpec
+from jitney.formats.signature import Signature
+from jitney.formats.triton.signature import Answer, TakesRequests
 from jitney.protocols.call import Call
-from jitney.protocols.catalog import VERSION
-from jitney.protocols.open_inference.tensors import datatype_of
+from jitney.protocols.open_inference.classification import classified
 from jitney.protocols.rows import Rows, from_tensors
-from jitney.scheduling.service import Service
+from jitney.protocols.rows.requests import RESERVED_PARAMETERS, SEQUENCE_PARAMETERS, TensorRequest, whole_number
 
-_RESERVED = ("priority", "timeout", "binary_data_output", "triton_enable_empty_final_response")
-_SEQUENCES = ("sequence_id", "sequence_start", "sequence_end")
-_UNSUPPORTED_ON_TENSORS = ("classification", "shared_memory_region")
 # In this protocol 1 is the highest priority, and a request that names any goes before those that name none.
 _HIGHEST_PRIORITY = 2**64
 
@@ -39,36 +34,51 @@ class Inference:
             raise bad_input(f"there are two inputs named {name!r}; send each once")
         self.inputs[name] = array
 
-    async def answer(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> Tensors:
+    async def answer(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> Answer:
         rows = self._rows(call, signature, headers)
-        return self._wanted(rows.as_tensors(await call.answers(rows)))
+        return self._answer(signature, rows, await call.answers(rows), final=True)
 
-    async def parts(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> AsyncIterator[Tensors]:
+    async def parts(
+        self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]
+    ) -> AsyncGenerator[Answer, None]:
+        """An error that ends the request is raised; one that a decoupled model goes on from is in an answer."""
         rows = self._rows(call, signature, headers)
         async for answers in call.parts(rows):
-            yield self._wanted(rows.as_tensors(answers))
+            yield self._answer(signature, rows, answers, final=not call.is_streaming)
 
     def _rows(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> Rows:
-        if any(self.parameters.get(name) for name in _SEQUENCES):
-            raise bad_input("the model keeps no state between requests; leave out sequence_id and its flags")
-        if priority := self._count("priority"):
-            call.priority = _HIGHEST_PRIORITY - priority
-        if microseconds := self._count("timeout"):
-            call.timeout_s = min(call.timeout_s, microseconds / 1e6)
         if signature.outputs:
             self._check_outputs([spec.name for spec in signature.outputs])
-        own = {name: value for name, value in self.parameters.items() if name not in (*_RESERVED, *_SEQUENCES)}
+        self._rank(call, signature)
+        if isinstance(signature, TakesRequests):
+            return TensorRequest(signature, self.inputs, self.parameters, self.id, tuple(self.outputs))
+        if any(self.parameters.get(name) for name in SEQUENCE_PARAMETERS):
+            raise bad_input("the model keeps no state between such requests; leave out sequence_id and its flags")
+        if microseconds := whole_number(self.parameters, "timeout"):
+            call.timeout_s = min(call.timeout_s, microseconds / 1e6)
+        own = {name: value for name, value in self.parameters.items() if name not in RESERVED_PARAMETERS}
         return from_tensors(signature, headers, self.inputs, own, self.id)
 
-    def _count(self, name: str) -> int:
-        value = self.parameters.get(name, 0)
-        if type(value) is not int or value < 0:
-            raise bad_input(f"the parameter {name} must be a whole number, and not negative")
-        return value
+    def _rank(self, call: Call, signature: Signature) -> None:
+        level = whole_number(self.parameters, "priority")
+        batching = signature.config.get("dynamic_batching", {}) if isinstance(signature, TakesRequests) else {}
+        if not batching.get("priority_levels"):
+            call.priority = _HIGHEST_PRIORITY - level if level else call.priority
+        elif 1 <= level <= batching["priority_levels"]:
+            call.priority = batching["default_priority_level"] - level
 
-    def _wanted(self, tensors: Tensors) -> Tensors:
-        self._check_outputs(list(tensors))
-        return {name: array for name, array in tensors.items() if name in self.outputs or not self.outputs}
+    def _answer(self, signature: Signature, rows: Rows, answers: Sequence[Any], *, final: bool) -> Answer:
+        if isinstance(signature, TakesRequests):
+            answer: Answer = answers[0]
+        else:
+            tensors = rows.as_tensors(answers)
+            self._check_outputs(list(tensors))
+            answer = Answer({name: tensors[name] for name in tensors if name in (self.outputs or tensors)}, final=final)
+        for name, parameters in self.outputs.items():
+            if parameters.get("classification") and name in answer.tensors:
+                count = whole_number(parameters, "classification")
+                answer.tensors[name] = classified(signature, name, answer.tensors[name], count)
+        return answer
 
     def _check_outputs(self, names: Sequence[str]) -> None:
         if unknown := [name for name in self.outputs if name not in names]:
@@ -76,25 +86,5 @@ class Inference:
 
 
 def check_tensor_parameters(name: str, parameters: Mapping[str, Any]) -> None:
-    if asked := [key for key in _UNSUPPORTED_ON_TENSORS if parameters.get(key)]:
-        raise bad_input(f"{name} asks for {asked[0]}, which this server does not offer; leave it out")
-
-
-@cache
-def server_metadata() -> dict[str, Any]:
-    extensions = ["binary_tensor_data", "parameters", "schedule_policy"]
-    return {"name": "jitney", "version": version("jitney"), "extensions": extensions}
-
-
-def model_metadata(service: Service) -> dict[str, Any]:
-    def described(spec: TensorSpec) -> dict[str, Any]:
-        return {"name": spec.name, "datatype": datatype_of(spec.dtype), "shape": list(spec.shape or [-1])}
-
-    signature = service.loaded_signature()
-    return {
-        "name": service.name,
-        "versions": [VERSION],
-        "platform": signature.platform,
-        "inputs": list(map(described, signature.inputs)),
-        "outputs": list(map(described, signature.outputs)),
-    }
+    if parameters.get("shared_memory_region"):
+        raise bad_input(f"{name} asks for shared memory, which this server does not offer; send it in the request")

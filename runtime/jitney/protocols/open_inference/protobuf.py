@@ -1,14 +1,15 @@
 """The protocol's protobuf messages, read and written."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
-from jitney.bodies.tensors import Tensors
 from jitney.errors import bad_input
-from jitney.protocols.catalog import VERSION
+from jitney.formats.triton.signature import Answer
 from jitney.protocols.open_inference import tensors
 from jitney.protocols.open_inference.inference import Inference, check_tensor_parameters
 
@@ -23,10 +24,19 @@ _CONTENTS = {
     **dict.fromkeys(("UINT8", "UINT16", "UINT32"), "uint"),
     **{datatype: datatype.lower() for datatype in ("INT64", "UINT64", "FP32", "FP64", "BYTES")},
 }
+_CHOICES = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
 
 
+@cache
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"inference.{name}"))
+
+
+def parse(name: str, message: bytes) -> Any:
+    try:
+        return message_class(name).FromString(message)
+    except DecodeError:
+        raise bad_input(f"the message is not a valid {name}; use a client made from the protocol's own files") from None
 
 
 def read_request(request: Any) -> Inference:
@@ -43,15 +53,17 @@ def read_request(request: Any) -> Inference:
         else:
             values = getattr(tensor.contents, f"{_CONTENTS.get(tensor.datatype)}_contents", ())
             inference.add_input(tensor.name, tensors.from_values(*head, list(values)))
-    inference.outputs = {tensor.name: {} for tensor in request.outputs}
+    inference.outputs = {tensor.name: _values(tensor.parameters) for tensor in request.outputs}
     return inference
 
 
-def response_fields(request: Any, outputs: Tensors) -> dict[str, Any]:
+def response_fields(request: Any, version: str, answer: Answer) -> dict[str, Any]:
+    outputs = answer.tensors
     return {
         "model_name": request.model_name,
-        "model_version": VERSION,
+        "model_version": version,
         "id": request.id,
+        "parameters": {name: {_CHOICES[type(value)]: value} for name, value in answer.parameters.items()},
         "outputs": [
             {"name": name, "datatype": tensors.datatype_of(array.dtype.name), "shape": array.shape}
             for name, array in outputs.items()

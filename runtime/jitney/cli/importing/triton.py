@@ -1,0 +1,39 @@
+"""Turn the models of a Triton repository into specs."""
+
+import re
+from pathlib import Path
+
+import click
+
+from jitney.cli.importing import Imported
+from jitney.cli.repository import model_folders
+from jitney.errors import StartupError
+from jitney.formats.triton import checks
+from jitney.formats.triton.folder import Version, versions
+from jitney.formats.triton.settings import settings
+
+_CALLS_OTHERS = re.compile(r"pb_utils\.InferenceRequest\(|\.(async_)?exec\(")
+
+
+def convert(folder: Path, properties: Path | None) -> list[Imported]:
+    """A model that cannot be served is named, and does not hold up the rest."""
+    imported = []
+    for model in model_folders(folder):
+        try:
+            imported.append(_imported(model, versions(model)[0]))
+        except StartupError as error:
+            click.echo(f"Left out {model.name}\n  not carried over: {error}")
+    if not imported:
+        raise StartupError(f"{folder} holds no model that can be served, for the reasons above.")
+    return imported
+
+
+def _imported(folder: Path, version: Version) -> Imported:
+    """config.pbtxt is still read at each start. So the spec repeats only what the operator must know: the GPUs."""
+    spec = {"model": {"format": "triton"}} | {
+        key: part for key, part in settings(version.config).items() if key == "gpu"
+    }
+    left_behind = checks.not_honoured(version.config)
+    if version.config["backend"] == "python" and _CALLS_OTHERS.search(version.file.read_text(errors="replace")):
+        left_behind.append("its calls to other models, since each InferenceModel has pods of its own")
+    return Imported(folder.name, folder, spec, left_behind, "sequence_batching" in version.config)

@@ -1,0 +1,1 @@
+"""A model's folder from a Triton repository. The front imports this package, so only `loading` may be heavy."""

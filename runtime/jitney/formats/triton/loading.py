@@ -1,0 +1,9 @@
+"""Load one version of a Triton model."""
+
+from jitney.formats.interface import Placement, Predictor
+from jitney.formats.triton.network import Network
+from jitney.formats.triton.python import PythonModel
+
+
+def load(placement: Placement) -> Predictor:
+    return PythonModel(placement) if placement.options.config["backend"] == "python" else Network(placement)

@@ -1,0 +1,171 @@
+"""A `TritonPythonModel`, called as Triton's Python backend would call it."""
+
+import asyncio
+import importlib.util
+import inspect
+import json
+import logging
+import sys
+import threading
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
+from functools import partial
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import Any
+
+from jitney.errors import ServingError, StartupError, model_failed
+from jitney.formats.interface import PENDING, Outlet, Placement
+from jitney.formats.settings import refuse_settings
+from jitney.formats.triton import backend_utils
+from jitney.formats.triton.backend_utils import InferenceRequest, InferenceResponse, instance
+from jitney.formats.triton.backend_utils.sender import InferenceResponseSender
+from jitney.formats.triton.completion import ModelConfig
+from jitney.formats.triton.model import ConfiguredModel
+from jitney.formats.triton.signature import Config, Sent
+
+log = logging.getLogger(__name__)
+
+Item = tuple[Sent, InferenceRequest]
+
+
+class PythonModel(ConfiguredModel):
+    def __init__(self, placement: Placement) -> None:
+        refuse_settings(placement.spec, "a Triton model, which runs itself")
+        instance.enter(placement)
+        sys.modules["triton_python_backend_utils"] = sys.modules["c_python_backend_utils"] = backend_utils
+        model_class = _model_class(placement.options.file, placement.path)
+        super().__init__(placement, _completed(placement.options.config, model_class), emits=True)
+        self._decoupled = not self.signature.predicts
+        self._loop = asyncio.new_event_loop()
+        self._model = model_class()
+        if hasattr(self._model, "initialize"):
+            self._model.initialize(_arguments(placement, self.config))
+        if self._decoupled and inspect.iscoroutinefunction(self._model.execute):
+            threading.Thread(target=self._loop.run_forever, name="execute", daemon=True).start()
+
+    def open(self, payload: Sent, outlet: Outlet) -> Item:
+        sender = InferenceResponseSender(outlet, partial(self.outputs_for, payload), decoupled=self._decoupled)
+        wanted = payload.outputs or self._outputs
+        return payload, InferenceRequest.arriving(payload, self.inputs_of(payload), wanted, sender)
+
+    def predict(self, batch: list[Item]) -> Sequence[Any]:
+        errors = [self.lateness(sent) for sent, _ in batch]
+        requests = [request for (_, request), error in zip(batch, errors, strict=True) if error is None]
+        if requests and self._decoupled:
+            self._execute_decoupled(requests)
+        results = iter(self._execute(requests) if requests and not self._decoupled else [PENDING] * len(requests))
+        return [error or next(results) for error in errors]
+
+    def warm_up(self) -> None:
+        for batch in self.warm_up_batches():
+            trials = [_Trial() for _ in batch]
+            results = self.predict([self.open(sent, trial) for sent, trial in zip(batch, trials, strict=True)])
+            for result, trial in zip(results, trials, strict=True):
+                if isinstance(outcome := trial.outcome.result() if result is PENDING else result, Exception):
+                    raise outcome
+
+    def close(self) -> None:
+        if hasattr(self._model, "finalize"):
+            self._model.finalize()
+
+    def _execute(self, requests: list[InferenceRequest]) -> list[Any]:
+        senders = [request.get_response_sender() for request in requests]
+        responses = self._model.execute(list(requests))
+        if isinstance(responses, Coroutine):
+            responses = self._loop.run_until_complete(responses)
+        if responses is None:  # It answers through the senders, now or later.
+            return [PENDING] * len(requests)
+        if not isinstance(responses, list) or len(responses) != len(requests):
+            got = f"{len(responses)} responses" if isinstance(responses, list) else f"a {type(responses).__name__}"
+            raise model_failed(f"execute returned {got} for {len(requests)} requests; return a list with one for each")
+        return [_result(response, sender) for response, sender in zip(responses, senders, strict=True)]
+
+    def _execute_decoupled(self, requests: list[InferenceRequest]) -> None:
+        """A failure is not tried again: the model's threads may hold the senders already."""
+        if self._loop_runs_execute():
+            running = asyncio.run_coroutine_threadsafe(self._model.execute(list(requests)), self._loop)
+            running.add_done_callback(lambda done: _settle(requests, done.result))
+        else:
+            _settle(requests, partial(self._model.execute, list(requests)))
+
+    def _loop_runs_execute(self) -> bool:
+        return inspect.iscoroutinefunction(self._model.execute)
+
+
+class _Trial:
+    """The outlet of a warm-up request."""
+
+    cancelled = False
+
+    def __init__(self) -> None:
+        self.outcome: Future[ServingError | None] = Future()
+
+    def send(self, answer: Any) -> None:
+        """Nobody reads it."""
+
+    def end(self, error: ServingError | None = None) -> None:
+        self.outcome.set_result(error)
+
+
+def _result(response: Any, sender: InferenceResponseSender) -> Any:
+    if response is None and sender.is_used:
+        return PENDING
+    if not isinstance(response, InferenceResponse):
+        return model_failed(f"execute returned a {type(response).__name__} in its list; return InferenceResponses")
+    return sender.returned(response)
+
+
+def _settle(requests: list[InferenceRequest], execute: Any) -> None:
+    """End the requests that are still open, if the call failed."""
+    try:
+        if execute() is None:
+            return
+        message = "execute returned a value; a decoupled model returns None, and answers through the senders"
+        log.error("%s.", message)
+    except Exception as error:
+        message = f"the model raised {type(error).__name__}: {error}"
+        log.exception("A call to execute failed.")
+    for request in requests:
+        request.get_response_sender().fail(model_failed(message))
+
+
+def _model_class(file: Path, folder: Path) -> Any:
+    sys.path += [str(place) for place in dict.fromkeys((file.parent, folder))]
+    # As in Triton, the version's folder is a package, so `from . import sibling` works.
+    package = importlib.util.module_from_spec(importlib.machinery.ModuleSpec("triton_model", None, is_package=True))
+    package.__path__.append(str(file.parent))
+    sys.modules[package.__name__] = package
+    loader = SourceFileLoader(f"{package.__name__}.{file.stem.replace('.', '_')}", str(file))
+    module_spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert module_spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(module_spec)
+    loader.exec_module(module)
+    if not hasattr(getattr(module, "TritonPythonModel", None), "execute"):
+        raise StartupError(f"{file} needs a class TritonPythonModel with a method execute(self, requests); add it.")
+    return module.TritonPythonModel
+
+
+def _completed(config: Config, model_class: Any) -> Config:
+    if not hasattr(model_class, "auto_complete_config"):
+        return config
+    completed = model_class.auto_complete_config(ModelConfig(config))
+    if not isinstance(completed, ModelConfig):
+        raise StartupError(f"auto_complete_config returned {type(completed).__name__}; return the object that it got.")
+    return completed.as_dict()
+
+
+def _arguments(placement: Placement, config: Config) -> dict[str, str]:
+    names = [f"{group['name']}_{n}" for group in config["instance_group"] for n in range(group["count"])]
+    kind = config["instance_group"][0]["kind"].removeprefix("KIND_")
+    return {
+        "model_config": json.dumps(config),
+        "model_name": placement.name,
+        "model_version": placement.version,
+        "model_repository": str(placement.path),
+        "model_instance_kind": kind,
+        "model_instance_name": names[placement.index]
+        if placement.index < len(names)
+        else f"{names[0]}_{placement.index}",
+        "model_instance_device_id": placement.device.partition(":")[2] if kind == "GPU" else "0",
+    }

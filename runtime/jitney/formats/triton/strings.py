@@ -1,0 +1,32 @@
+"""Tensors of text and bytes, which Triton calls STRING in a config and BYTES on the wire."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
+    """A new array of objects, each of them `bytes`."""
+    elements = (bytes(item) if isinstance(item, bytes) else str(item).encode() for item in array.flat)
+    return np.fromiter(elements, object, array.size).reshape(array.shape)
+
+
+def serialize_byte_tensor(input_tensor: NDArray[Any]) -> Any:
+    """Each element after its length. Like Triton's, it gives `()` for no elements, and None for numbers."""
+    if input_tensor.size == 0:
+        return ()
+    if input_tensor.dtype.kind not in "OS":
+        return None
+    return b"".join(len(item).to_bytes(4, "little") + item for item in as_bytes(input_tensor).flat)
+
+
+def deserialize_bytes_tensor(encoded_tensor: bytes) -> NDArray[Any]:
+    content, elements, end = bytes(encoded_tensor), [], 0
+    while end < len(content):
+        start = end + 4
+        end = start + int.from_bytes(content[end:start], "little")
+        if end > len(content):
+            raise ValueError("the bytes end within an element")
+        elements.append(content[start:end])
+    return np.fromiter(elements, object, len(elements))

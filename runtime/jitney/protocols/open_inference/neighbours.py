@@ -1,0 +1,49 @@
+"""Answer a model that calls another model of this server."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from jitney.errors import ServingError
+from jitney.formats.triton.signature import Answer, Infer, IsReady
+from jitney.hosting.catalog import Catalog
+from jitney.hosting.loader import Loader
+from jitney.protocols.call import CLIENT_CLOSED_REQUEST, Call
+from jitney.protocols.open_inference.inference import Inference
+from jitney.protocols.open_inference.metadata import is_ready
+
+
+async def answer(loader: Loader, question: Infer | IsReady) -> AsyncGenerator[Answer | bool, None]:
+    """A call gets at least one answer, and its last is final. A failure is an answer too."""
+    if isinstance(question, IsReady):
+        yield is_ready(loader.catalog, *question)
+        return
+    ended = False
+    try:
+        async with aclosing(_answers(loader.catalog, question)) as answers:
+            async for one in answers:
+                ended = one.final
+                yield one
+    except ServingError as error:
+        yield Answer({}, error=error)
+    else:
+        if not ended:
+            yield Answer({})
+
+
+async def _answers(catalog: Catalog, question: Infer) -> AsyncGenerator[Answer, None]:
+    inference = Inference(question.id, question.parameters, question.inputs, {name: {} for name in question.outputs})
+    call, status = Call(catalog.find(question.model, question.version)), CLIENT_CLOSED_REQUEST
+    try:
+        signature = call.admit({})
+        if question.in_parts:
+            async with aclosing(inference.parts(call, signature, {})) as parts:
+                async for part in parts:
+                    yield part
+        else:
+            yield await inference.answer(call, signature, {})
+        status = 200
+    except ServingError as error:
+        status = error.status
+        raise
+    finally:
+        call.close(status)

@@ -1,0 +1,190 @@
+"""A request to a Triton model: tensors that must be just as its config says, and that reach it whole."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from time import monotonic
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitney.bodies.decode import decode_by_content
+from jitney.bodies.encode import JSON, Reply, as_json, encode
+from jitney.bodies.tensors import Tensors, as_numbers, as_tensor
+from jitney.errors import bad_input
+from jitney.formats.signature import TensorSpec
+from jitney.formats.triton.signature import SEQUENCE_END, SEQUENCE_START, Answer, Sent, TakesRequests
+from jitney.protocols.rows.names import matched
+from jitney.scheduling.request import Step
+
+SEQUENCE_PARAMETERS = ("sequence_id", "sequence_start", "sequence_end")
+RESERVED_PARAMETERS = (
+    *SEQUENCE_PARAMETERS,
+    "priority",
+    "timeout",
+    "binary_data_output",
+    "triton_enable_empty_final_response",
+)
+
+
+_BOOLEANS = {"true": True, "false": False}
+
+
+class TensorRequest:
+    splits = False
+
+    def __init__(
+        self,
+        signature: TakesRequests,
+        inputs: Tensors,
+        parameters: Mapping[str, Any],
+        request_id: str | None,
+        outputs: Collection[str] = (),
+    ) -> None:
+        """`parameters` include those that the protocol reserves."""
+        self.count = _checked_rows(signature, inputs)
+        self.size = max(sum(array.size for array in inputs.values()) // self.count, 1)
+        shapes = ((name, () if name in signature.ragged_inputs else inputs[name].shape[1:]) for name in inputs)
+        self.kind: Hashable = frozenset(shapes) if signature.max_rows else object()
+
+        sequence_id, flags = _place_in_sequence(parameters)
+        if signature.sequencing:
+            if not sequence_id or self.count > 1:
+                raise bad_input("the model keeps state between requests; send a sequence_id, and one row at a time")
+            self.step = Step(sequence_id, start=bool(flags & SEQUENCE_START), end=bool(flags & SEQUENCE_END))
+        timeout_us = whole_number(parameters, "timeout")
+        own = _own(parameters)
+        start_by = _start_by(signature, timeout_us)
+        self._sent = Sent(inputs, request_id or "", own, outputs, sequence_id, flags, timeout_us, start_by)
+        self._as_npy = False
+
+    @classmethod
+    def from_body(
+        cls,
+        signature: TakesRequests,
+        headers: Mapping[bytes, bytes],
+        data: bytes | memoryview,
+        query: Mapping[str, str],
+    ) -> Self:
+        """JSON or multipart with a value for each input, or the one input alone. The query holds the parameters."""
+        required = [spec for spec in signature.inputs if spec.name not in signature.optional_inputs]
+        takes_text = [spec.dtype for spec in required] == ["object"]
+        item = decode_by_content((headers.get(b"content-type", b"").decode("latin-1"), data), takes_text=takes_text)
+        given = item if isinstance(item, dict) else {spec.name: item for spec in required[:1]}
+        matched(given, [spec.name for spec in required], signature.optional_inputs)
+        inputs = {spec.name: conformed(given[spec.name], spec) for spec in signature.inputs if spec.name in given}
+        parameters = {name: _from_query(text) if name in RESERVED_PARAMETERS else text for name, text in query.items()}
+        request = cls(signature, inputs, parameters, headers.get(b"x-request-id", b"").decode("latin-1"))
+        request._as_npy = isinstance(item, np.ndarray)
+        return request
+
+    @classmethod
+    def from_tensors(
+        cls,
+        signature: TakesRequests,
+        headers: Mapping[bytes, bytes],
+        tensors: Tensors,
+        parameters: Mapping[str, Any],
+        request_id: str | None,
+    ) -> Self:
+        return cls(signature, tensors, parameters, request_id)
+
+    def payload(self, start: int, stop: int) -> Sent:
+        return self._sent
+
+    def as_reply(self, answers: Sequence[Answer]) -> Reply:
+        tensors = self.as_tensors(answers)
+        if self._as_npy and [array.dtype != object for array in tensors.values()] == [True]:
+            return encode(*tensors.values(), as_npy=True)
+        body = as_json({name: _readable(name, array) for name, array in tensors.items()})
+        return 200, JSON, body if answers[0].final else body + b"\n"
+
+    def as_tensors(self, answers: Sequence[Answer]) -> Tensors:
+        if answers[0].error:
+            raise answers[0].error
+        return answers[0].tensors
+
+
+def conformed(values: Any, spec: TensorSpec) -> NDArray[Any]:
+    """Values that state no type and perhaps not every axis, as the input takes them."""
+    array = as_tensor(values) if spec.dtype == "object" else as_numbers(values, spec.dtype, spec.name)
+    shape = spec.shape or ()
+    if array.ndim >= len(shape):
+        return array
+    # A flat list fills the last free axis, or else the whole of one row.
+    free = max((index for index, axis in enumerate(shape) if axis < 0), default=None)
+    try:
+        return array.reshape([axis if axis > 0 or index == free else 1 for index, axis in enumerate(shape)])
+    except ValueError:
+        return array
+
+
+def whole_number(parameters: Mapping[str, Any], name: str) -> int:
+    value = parameters.get(name, 0)
+    if type(value) is not int or not 0 <= value < 2**64:
+        raise bad_input(f"the parameter {name} must be a whole number, and not negative")
+    return value
+
+
+def _checked_rows(signature: TakesRequests, inputs: Tensors) -> int:
+    required = [spec.name for spec in signature.inputs if spec.name not in signature.optional_inputs]
+    matched(inputs, required, signature.optional_inputs)
+    for name, dtype, shape, _ in signature.inputs:
+        array, shape = inputs.get(name), shape or ()
+        if array is not None and not (array.dtype == dtype and _fits(array.shape, shape)):
+            raise bad_input(
+                f"{name} is {array.dtype} of shape {list(array.shape)}; "
+                f"the model takes {dtype} of shape {list(shape)}, where -1 is any length"
+            )
+    if not (signature.max_rows and inputs):
+        return 1
+    counts = {len(array) for array in inputs.values()}
+    if len(counts) > 1:
+        raise bad_input("the inputs differ in their first axis, which counts rows; give each as many")
+    if not 1 <= (rows := counts.pop()) <= signature.max_rows:
+        raise bad_input(f"the request has {rows} rows; send from 1 to the model's max_batch_size, {signature.max_rows}")
+    return rows
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    return len(shape) == len(wanted) and all(want in (-1, axis) for axis, want in zip(shape, wanted, strict=True))
+
+
+def _place_in_sequence(parameters: Mapping[str, Any]) -> tuple[int | str, int]:
+    given = parameters.get("sequence_id")
+    start, end = (parameters.get(name, False) for name in ("sequence_start", "sequence_end"))
+    if not (isinstance(start, bool) and isinstance(end, bool)):
+        raise bad_input("the parameters sequence_start and sequence_end must be true or false")
+    sequence_id = given if isinstance(given, str) else whole_number(parameters, "sequence_id")
+    return sequence_id, start * SEQUENCE_START | end * SEQUENCE_END
+
+
+def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    own = {name: value for name, value in parameters.items() if name not in RESERVED_PARAMETERS}
+    for name, value in own.items():
+        if name.startswith("triton_") or not isinstance(value, bool | int | float | str):
+            raise bad_input(f"the parameter {name} must be a boolean, a number or text, and not be named triton_...")
+    return own
+
+
+def _start_by(signature: TakesRequests, timeout_us: int) -> float | None:
+    """A request may shorten the config's time in the queue, if the config lets it."""
+    policy = signature.config.get("dynamic_batching", {}).get("default_queue_policy")
+    if not policy or policy["timeout_action"] != "REJECT":
+        return None
+    limits = (policy["default_timeout_microseconds"], timeout_us if policy["allow_timeout_override"] else 0)
+    return monotonic() + min(filter(None, limits)) / 1e6 if any(limits) else None
+
+
+def _from_query(text: str) -> Any:
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else _BOOLEANS.get(text, text)
+
+
+def _readable(name: str, array: NDArray[Any]) -> Any:
+    if array.dtype != object:
+        return array
+    try:
+        return np.fromiter((element.decode() for element in array.flat), object).reshape(array.shape)
+    except UnicodeDecodeError:
+        raise bad_input(
+            f"{name} is not UTF-8, so JSON cannot carry it; use the infer route, with binary_data"
+        ) from None

@@ -1,0 +1,3 @@
+from stamp import TritonPythonModel
+
+__all__ = ["TritonPythonModel"]
