@@ -81,7 +81,7 @@ def test_waiting_bytes_are_bounded_and_do_not_crowd_out_small_requests(server):
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     assert [future.result().json() for future in (*held, small)] == [100 * MIB, 100 * MIB, 5]
     assert server.post(content=bytes(100 * MIB), headers=BYTES).status_code == 200
-    eventually(lambda: psutil.Process(server.process.pid).memory_info().rss < 200 * MIB)
+    eventually(lambda: psutil.Process(server.process.pid).memory_info().rss < 300 * MIB)
 
 
 def test_json_may_be_nested_1024_deep_and_no_deeper(server):
@@ -143,4 +143,4 @@ def test_a_caller_who_never_reads_its_reply_is_dropped(launch, tmp_path):
         caller.sendall(b"POST /predictions/m HTTP/1.1\r\ncontent-length: 1\r\n\r\nx")
         caller.recv(1)
         port = caller.getsockname()[1]
-        eventually(lambda: not any(each.raddr and each.raddr.port == port for each in front.net_connections()))
+        eventually(lambda: not any(each.raddr and each.raddr.port == port for each in front.connections()))

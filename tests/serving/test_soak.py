@@ -97,7 +97,7 @@ def test_memory_and_descriptors_stay_flat(launch, tmp_path):
         eventually(lambda: server.metric("jitney_in_flight") == 0)
         assert server.post(content="well").status_code == 200
         (worker,) = server.workers
-        eventually(lambda: len(front.net_connections()) <= 4)
+        eventually(lambda: len(front.connections()) <= 4)
         for process, readings in ((front, fronts), (worker, workers)):
             readings.append((process.memory_info().rss / 1e6, process.num_fds()))
         print(

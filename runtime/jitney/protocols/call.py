@@ -9,7 +9,7 @@ from typing import Any
 from jitney.bodies.encode import Headers
 from jitney.errors import ServingError, bad_input
 from jitney.formats.signature import Signature
-from jitney.protocols.intake import Share
+from jitney.protocols.intake import Share, Sweeper
 from jitney.protocols.rows import Rows
 from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
@@ -25,18 +25,17 @@ NEVER_QUEUED: Headers = ((b"server-timing", b"queue;dur=0, model;dur=0"), (b"jit
 class Call:
     """`admit` it; then `submit` it, await its `answers` or read its `parts`; and whatever happens, `close` it once."""
 
-    __slots__ = ("_arrived", "_headers", "_request", "_share", "_split", "id", "priority", "service", "timeout_s")
+    priority = 0
+    _request: Request | None = None
+    _split: Split | None = None
+    _share: Share | None = None
 
     def __init__(self, service: Service, headers: Mapping[bytes, bytes] | None = None) -> None:
         self.service = service
         self.timeout_s = service.timeout_s
-        self.priority = 0
         self._headers = headers or {}
         self.id = request_id(self._headers)
         self._arrived = monotonic()
-        self._request: Request | None = None
-        self._split: Split | None = None
-        self._share: Share | None = None
 
     @property
     def is_streaming(self) -> bool:
@@ -45,7 +44,7 @@ class Call:
 
     def hold(self, message_bytes: int) -> None:
         """Count a message that has been read whole against the memory for requests. Raises if there is none left."""
-        self._share = Share()
+        self._share, self._message_bytes = Share(), message_bytes
         self._share.hold(message_bytes)
 
     def admit(self, headers: Mapping[bytes, bytes]) -> Signature:
@@ -104,6 +103,7 @@ class Call:
         request, service, now = self._request, self.service, monotonic()
         if self._share:
             self._share.release()
+            Sweeper.count(self._message_bytes)
         if request is None:
             service.metrics.count_request(status, 0, now - self._arrived, None, 0.0)
         else:

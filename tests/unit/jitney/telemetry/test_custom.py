@@ -12,8 +12,12 @@ def test_a_counter_adds_a_gauge_is_set_and_a_histogram_observes():
         Sample(kind[0], kind, (), value, "", (2,)) for kind in ("counter", "gauge", "histogram") for value in (2, 3)
     ]
     assert exported(*samples) == {
-        **{("c",): 5, ("g",): 3, ("h_count",): 2, ("h_sum",): 5},
-        **{("h_bucket", "2.0"): 1, ("h_bucket", "+Inf"): 2},
+        ("c",): 5,
+        ("g",): 3,
+        ("h_count",): 2,
+        ("h_sum",): 5,
+        ("h_bucket", "2.0"): 1,
+        ("h_bucket", "+Inf"): 2,
     }
 
 
