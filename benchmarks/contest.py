@@ -88,14 +88,17 @@ class Contest:
             if contender.warm_up_left_s > 0 or not contender.last_per_s:
                 self.meter.warm_up(contender, contender.warm_up_left_s)
         seconds = self.options.seconds or self.workload.seconds
+        alone, loaded = (
+            [self.pool.running[entry] for entry, column in heats if column is wanted]
+            for wanted in (Column.LATENCY, Column.THROUGHPUT)
+        )
         for round_ in range(1, (self.options.rounds or self.workload.rounds) + 1):
-            # In a new order each time, so that no one always follows the same neighbour, and one column after
-            # the other, so that the figures of a ratio are taken close together.
-            shuffled = random.Random(round_).sample(heats, len(heats))
-            for entry, column in sorted(shuffled, key=lambda heat: heat[1].value):
-                sample = self.meter.measure(self.pool.running[entry], column, seconds, seed=round_)
-                self.results.rounds.append(report(f"round {round_}", sample))
-                self.save()
+            samples = self.meter.latencies(alone, seconds, seed=round_) if alone else []
+            # In a new order each time, so that no one always follows the same neighbour.
+            shuffled = random.Random(round_).sample(loaded, len(loaded))
+            samples += [self.meter.throughput(contender, seconds, seed=round_) for contender in shuffled]
+            self.results.rounds += [report(f"round {round_}", sample) for sample in samples]
+            self.save()
 
     def offer_load(self) -> None:
         """Poisson arrivals, for jitney's entries on the peers' handler and every other server's best throughput."""

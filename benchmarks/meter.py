@@ -1,10 +1,14 @@
 """Single measurements of one contender. No timing leaves here until each of its replies has been checked."""
 
+import math
+import random
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from statistics import median
 
 from benchmarks import traffic
+from benchmarks.client import Timing
 from benchmarks.contenders import Contender, Server
 from benchmarks.entries import BARE
 from benchmarks.pool import awake
@@ -14,6 +18,7 @@ from benchmarks.results import Footprint, Sample
 
 SCREENING_S = 0.6
 IDLE_S = 5
+_TURN_S = 0.15
 
 
 class Meter:
@@ -36,8 +41,23 @@ class Meter:
         inputs = 12 if column is Column.LATENCY else self.inputs
         return self._measure(contender, column, SCREENING_S, inputs, seed=0)
 
-    def measure(self, contender: Contender, column: Column, seconds: float, seed: int) -> Sample:
-        return self._measure(contender, column, seconds, self.inputs, seed)
+    def throughput(self, contender: Contender, seconds: float, seed: int) -> Sample:
+        return self._measure(contender, Column.THROUGHPUT, seconds, self.inputs, seed)
+
+    def latencies(self, contenders: Sequence[Contender], seconds: float, seed: int) -> list[Sample]:
+        """They take short turns through the same inputs, so that a slow spell of the machine falls on all alike."""
+        per_s = median(contender.last_per_s[Column.LATENCY.value] for contender in contenders)
+        order = traffic.passes(self.inputs, per_s * seconds / 3, seed)
+        turn = math.ceil(per_s * _TURN_S)
+        timings: dict[Contender, list[Timing]] = {contender: [] for contender in contenders}
+        for start in range(0, len(order), turn):
+            for contender in random.Random(seed + start).sample(contenders, len(contenders)):
+                with awake(contender):
+                    self._stir(contender)
+                    timing, results = contender.closed_loop(order[start : start + turn], connections=1)
+                    self.reference.check(order[start : start + turn], results)
+                timings[contender].append(timing)
+        return [Sample.of(each.site.workload.name, each.entry, _joined(timings[each]), 1) for each in contenders]
 
     def poisson(self, server: Server, per_s: float, seconds: float, seed: int) -> Sample:
         order = traffic.passes(self.inputs, per_s * seconds, seed)
@@ -70,6 +90,10 @@ class Meter:
         contender.last_per_s[column.value] = sample.per_s
         contender.warm_up_left_s -= timing.elapsed_s
         return sample
+
+
+def _joined(timings: Sequence[Timing]) -> Timing:
+    return Timing(sum(each.elapsed_s for each in timings), [one for each in timings for one in each.latencies_s])
 
 
 def footprints(servers: Sequence[Contender]) -> list[Footprint]:

@@ -109,9 +109,9 @@ class Dispatcher:
             if backlog.trials:
                 if not idle:  # A suspect gets a worker to itself, or another death would prove nothing.
                     return
-                if run := self.retries.batch_for(trial := backlog.trials.popleft()):
+                if suspects := self.retries.batch_for(trial := backlog.trials.popleft()):
                     idle[0].trial = trial
-                    self._send(idle[0], run, now, overlap=False)
+                    self._send(idle[0], suspects, now, overlap=False)
             elif self.sequences:
                 if not self._send_steps(self.sequences, idle, now):
                     return
