@@ -1,11 +1,11 @@
-# Dashboards, alerts and the CLI's reference. Included by the Makefile.
+# Dashboards, alerts, and the references of the CLI and the chart. Included by the Makefile.
 
 .PHONY: monitoring check-monitoring
 
 generate: monitoring
 monitoring: setup
-	$(BIN)/python -m monitoring
+	$(BIN)/python -m generate
 
 check-generated: check-monitoring
 check-monitoring: setup
-	$(BIN)/python -m monitoring --check
+	$(BIN)/python -m generate --check

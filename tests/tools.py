@@ -1,4 +1,4 @@
-"""Programs that tests run and that do not belong in the environment. Each is installed on first use, inside the environment."""
+"""Programs that tests run and that are no dependency. Each is installed on first use, in a folder of its own."""
 
 import fcntl
 import os
@@ -29,6 +29,7 @@ _PACKAGES = {
     "grpcurl": ("micromamba", "grpcurl=1.9.3"),
     "libb64": ("apt-get", "libb64-0d"),
     "libcudart": ("pip", "nvidia-cuda-runtime-cu12==12.3.101"),
+    "lua": ("micromamba", "lua=5.1.5"),  # The version that Argo CD embeds.
     # Its own package needs a newer C library than Debian 12 has. It was once part of this one.
     "perf_analyzer": ("pip", "tritonclient==2.41.0"),
     "prometheus": ("micromamba", "prometheus=2.34.0"),

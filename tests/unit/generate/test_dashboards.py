@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 import yaml
 
-from monitoring import dashboards
+from generate import dashboards
 from tests.tools import tool
-from tests.unit.monitoring.promtool import promtool
+from tests.unit.generate.promtool import promtool
 
 BOTH = pytest.mark.parametrize("dashboard", [dashboards.fleet(), dashboards.model()], ids=["fleet", "model"])
 TYPES = """

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import yaml
 
-from monitoring.alerts import rule_file
-from tests.unit.monitoring.promtool import promtool
+from generate.alerts import rule_file
+from tests.unit.generate.promtool import promtool
 
 CASES = Path(__file__).with_name("alerts.yaml")
 

@@ -1,0 +1,1 @@
+"""What `make generate` writes besides the CRD: the dashboards, the alerts, and two references."""

@@ -1,1 +1,0 @@
-"""The Grafana dashboards and Prometheus alerts that the chart ships, as code. `make generate` writes them."""
