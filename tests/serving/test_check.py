@@ -1,14 +1,13 @@
 """`jitney check` on real models. tests/unit/jitney/diagnosis has the finer points of its verdicts."""
 
 import json
-from textwrap import dedent
-from zipfile import ZipFile
 
 import numpy as np
 import onnx
 import pytest
 
 from tests.serving.command import as_json, jitney
+from tests.serving.miswritten import archive, triton_model
 from tests.serving.server import write_resource
 
 INPUTS = ("--input", "a.json", "b.json", "c.json")
@@ -76,31 +75,8 @@ def test_an_onnx_model_with_arrays_of_several_rows(folder):
 
 
 def test_a_torchserve_handler(folder):
-    handler = "def handle(data, context):\n    return data and [sum(data[0]['body']) for _ in data]\n"
-    manifest = {"runtime": "python", "model": {"modelName": "m", "modelVersion": "1.0", "handler": "handler.py"}}
-    with ZipFile(folder / "m.mar", "w") as archive:
-        archive.writestr("handler.py", handler)
-        archive.writestr("MAR-INF/MANIFEST.json", json.dumps(manifest))
-    found = as_json(folder, "check", "m.mar", *INPUTS, "--batch-size", "4", exits=1)
+    found = as_json(folder, "check", archive(folder), *INPUTS, "--batch-size", "4", exits=1)
     assert "Everyone gets the first result" in found["summary"]
-
-
-def triton_model(folder, batcher):
-    (folder / "net/1").mkdir(parents=True)
-    (folder / "net/config.pbtxt").write_text(f"""
-        backend: "python"  max_batch_size: 8  {batcher}
-        input [{{ name: "x" data_type: TYPE_FP32 dims: [2] }}]
-        output [{{ name: "y" data_type: TYPE_FP32 dims: [1] }}]""")
-    code = """
-        import triton_python_backend_utils as pb
-
-        class TritonPythonModel:
-            def execute(self, requests):
-                xs = [pb.get_input_tensor_by_name(request, "x").as_numpy() for request in requests]
-                most = max(x.max() for x in xs)
-                return [pb.InferenceResponse([pb.Tensor("y", x[:, :1] / most)]) for x in xs]"""
-    (folder / "net/1/model.py").write_text(dedent(code))
-    return write_resource(folder, "net")
 
 
 def test_a_triton_model_with_an_open_inference_request(folder):
@@ -113,3 +89,9 @@ def test_a_triton_model_with_an_open_inference_request(folder):
 
 def test_a_model_that_is_never_batched_has_nothing_to_fear(folder):
     assert as_json(folder, "check", triton_model(folder, ""), *INPUTS)["verdict"] == "unbatched"
+
+
+def test_a_file_of_several_models_needs_a_name(folder):
+    text = write_resource(folder, python_model(folder, "return batch")).read_text()
+    (folder / "two.yaml").write_text(f"{text}---\n{text.replace('name: m', 'name: other')}")
+    assert "has m and other; choose one with --name" in jitney(folder, "check", "two.yaml", *INPUTS).stderr

@@ -142,6 +142,14 @@ def test_cpu_throttling(cgroup, launch, tmp_path):
         assert "its 0.05 cores" in finding(server, "m", "cpu-throttling")["evidence"]
 
 
+def test_a_guarded_server_needs_its_token(launch, tmp_path):
+    (tmp_path / "tokens").mkdir()
+    (tmp_path / "tokens/ours").write_text("made-up")
+    url = launch(MODELS / "paced.py", "--tokens", "tokens").ready().url
+    assert "wants a token; pass --token" in explain(url).output
+    assert "is idle" in explain(url, "--token=made-up", "--seconds=0.5").output
+
+
 def test_a_wrong_address_gets_one_clear_error(server):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -1,12 +1,14 @@
 """`jitney profile` on a model that sleeps, so that which setting is best does not depend on the machine."""
 
 import math
+from functools import partial
 
 import pytest
 import yaml
 
 from jitney.formats.settings import layered
 from tests.serving.command import as_json, jitney
+from tests.serving.miswritten import archive, triton_model
 from tests.serving.server import MODELS, write_resource
 
 
@@ -56,6 +58,17 @@ def test_an_engine_that_the_model_cannot_use_is_left_out_with_the_reason(folder)
     found = as_json(folder, *paced(folder), "--batch-sizes=1", "--workers=1", "--engine=torch", "--engine=onnxruntime")
     assert [trial["engine"] for trial in found["trials"]] == ["torch"]
     assert "runtime.engine would have no effect" in found["left_out"][0]
+
+
+@pytest.mark.parametrize(
+    ("model", "sizes"),
+    [(archive, [1]), (partial(triton_model, batcher="dynamic_batching {}"), [1, 2, 4, 8])],
+    ids=["torchserve", "triton"],
+)
+def test_a_model_with_settings_of_its_own_is_tried_up_to_its_own_batch_size(folder, model, sizes):
+    (folder / "a.json").write_text("[1, 2]")
+    found = as_json(folder, "profile", model(folder), "--input=a.json", "--workers=1", "--seconds=0.05")
+    assert [trial["max_batch_size"] for trial in found["trials"]] == sizes
 
 
 @pytest.mark.parametrize("flag", ["--batch-sizes=1,x", "--latency-target=soon"])

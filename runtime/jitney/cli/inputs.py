@@ -15,7 +15,7 @@ from jitney.telemetry import logs
 
 CANNOT_TELL_EXIT_CODE = 2
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE = click.Path(readable=False, path_type=Path)
 
 
 class Input(NamedTuple):
@@ -78,10 +78,14 @@ def read_inputs(files: Sequence[Path], content_type: str | None) -> list[Input]:
 
 
 def _read(file: Path, content_type: str | None) -> Iterator[Input]:
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise StartupError(f"cannot read {file}: {error.strerror}; give files that each hold a request.") from None
     if file.suffix != ".jsonl":
         guess = npy.MEDIA_TYPE if file.suffix == ".npy" else mimetypes.guess_type(file)[0]
-        yield Input(str(file), content_type or guess or "", file.read_bytes())
+        yield Input(str(file), content_type or guess or "", content)
         return
-    for number, line in enumerate(file.read_bytes().splitlines(), 1):
+    for number, line in enumerate(content.splitlines(), 1):
         if line.strip():
             yield Input(f"{file}:{number}", content_type or "application/json", line)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import click
@@ -20,10 +21,10 @@ from jitney_spec import Duration
 from jitney_spec.resource import DEFAULT_TARGETS
 
 
-def _counts(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
+def _counts(most: int, _context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
     parts = [] if text is None else text.split(",")
-    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
-        raise click.BadParameter(f"{text!r} is not a list of whole numbers, such as 1,2,4.")
+    if not all(part.strip().isdecimal() and 0 < int(part) <= most for part in parts):
+        raise click.BadParameter(f"{text!r} is not a list of whole numbers from 1 to {most}, such as 1,2,4.")
     return list(dict.fromkeys(map(int, parts)))
 
 
@@ -38,24 +39,32 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
 
 @click.command("profile")
 @takes_subject
-@click.option("--rate", type=click.FloatRange(0, 1e9, min_open=True), help="Requests per second, to size replicas for.")
+@click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Requests per second, to size replicas for.")
 @click.option(
     "--latency-target", metavar="DURATION", callback=_duration, help="The p99 to keep.  [default: the spec's]"
 )
-@click.option("--batch-sizes", metavar="N,...", callback=_counts, help="[default: 1, 2, 4 and so on, to maxBatchSize]")
 @click.option(
-    "--workers", metavar="N,...", callback=_counts, help="[default: the spec's, and 1, 2 and 4 as cores allow]"
+    "--batch-sizes",
+    metavar="N,...",
+    callback=partial(_counts, 65536),
+    help="Those to try.  [default: 1, 2, 4 and so on, to maxBatchSize]",
+)
+@click.option(
+    "--workers",
+    metavar="N,...",
+    callback=partial(_counts, 256),
+    help="Counts to try.  [default: the spec's, and 1, 2 and 4 as cores allow]",
 )
 @click.option(
     "--engine",
     "engines",
     type=click.Choice(["torch", "onnxruntime"]),
     multiple=True,
-    help="[default: both, for a Hugging Face model]",
+    help="One to try; it can be repeated.  [default: both, for a Hugging Face model]",
 )
 @click.option("--seconds", type=click.FloatRange(0.05, 600), default=2, show_default=True, help="For each trial.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(subject: Subject, rate: float | None, as_json: bool, **choices: Any) -> None:
+def command(subject: Subject, rate: int | None, as_json: bool, **choices: Any) -> None:
     """Measure latency and throughput, and say which settings to use.
 
     Loads MODEL with each engine and count of workers, and keeps it busy with the inputs at each batch size. Run it
@@ -97,6 +106,8 @@ def _words(best: Trial, advice: dict[str, Any]) -> Iterator[str]:
         else f"Nothing keeps a p99 of {target} at full load. The closest"
     )
     yield f"{verdict}: {number(best.requests_per_s)} requests/s on {counted(advice['cores'], 'core')}."
+    if best.max_batch_size == max(trial["max_batch_size"] for trial in advice["trials"]):
+        yield "That is the largest batch size that was tried. To try larger ones, pass --batch-sizes."
     at_load = f"at a load of {share(advice['load_target'])}"
     if advice["replicas"]:
         yield f"{number(advice['rate'])} requests/s need {counted(advice['replicas'], 'such replica')}, {at_load}."

@@ -27,7 +27,8 @@ class Finding(NamedTuple):
 
 def explain(window: Window) -> list[Finding]:
     """One finding or more, with the one to act on first."""
-    pace = _idle(window) or _front(window) or _delay(window) or _one_at_a_time(window) or _saturated(window)
+    paces = (rule(window) for rule in (_idle, _front, _no_batches, _delay, _one_at_a_time, _saturated))
+    pace = next(filter(None, paces), None)
     # A CPU limit slows every stage, so the stage that looks full is only a symptom of it.
     findings = [_failing(window, overloaded=_is_saturated(window)), _throttled(window), pace]
     return [finding for finding in findings if finding] or [_headroom(window)]
@@ -98,7 +99,7 @@ def _front(w: Window) -> Finding | None:
     return Finding(
         "front",
         "The front, which reads and answers all requests on one core, cannot keep the model busy.",
-        f"The front was busy {share(w.front_busy)} of the time, and the model {share(w.in_model)}.",
+        f"It ran or waited for a core {share(w.front_busy)} of the time, and the model ran {share(w.in_model)}.",
         "Send tensors as binary or .npy and not as JSON, put several rows in a request, or add replicas. "
         "More workers will not help.",
     )
@@ -132,14 +133,27 @@ def _one_at_a_time(w: Window) -> Finding | None:
     )
 
 
-def _saturated(w: Window) -> Finding | None:
-    if not w.batch_rows and w.most_in_flight and w.ready:
+def _no_batches(w: Window) -> Finding | None:
+    if w.batch_rows or not w.ready:
+        return None
+    if ended := w.statuses.get(HTTPStatus.OK):
         return Finding(
-            "long-calls",
-            "No call to the model ended while this watched.",
-            f"Up to {counted(w.most_in_flight, 'request')} were open. They are streams, or slow, or it hangs.",
-            "Watch for longer, with --seconds.",
+            "streams",
+            "The model streams, and streams are not batched.",
+            f"{counted(ended, 'stream')} ended, after {duration(w.latency_s)}. Up to {w.most_in_flight} were open.",
+            "Streams share their worker, so add workers or replicas if they are slow.",
         )
+    if not w.most_in_flight:
+        return None
+    return Finding(
+        "long-calls",
+        "No call to the model ended while this watched.",
+        f"It held up to {counted(w.most_in_flight, 'request')}: long streams, slow calls, or a hang.",
+        "Watch for longer, with --seconds.",
+    )
+
+
+def _saturated(w: Window) -> Finding | None:
     if not w.batch_rows or not _is_saturated(w):
         return None
     refused = {code: count for code, count in w.statuses.items() if code in _OVERLOADED}

@@ -74,7 +74,9 @@ def _summary(report: Report, names: Sequence[str]) -> str:
                 "Give two or more inputs of one shape that get different answers."
             )
         case "inconclusive":
-            return "Cannot tell: no two of the inputs fit in one batch. Give inputs with fewer rows."
+            return (
+                "Cannot tell: no two inputs ran in one batch. If the model can be batched, give inputs of fewer rows."
+            )
         case "independent":
             return f"No answer depends on its batch-mates. {ran}, in several orders."
 

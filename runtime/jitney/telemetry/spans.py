@@ -45,8 +45,9 @@ class Spans:
 
         start = self._tracer.start_span
         caller = propagate.extract({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+        about: dict[str, str | int]
         about = {"jitney.model": model, "jitney.request.id": request_id, "http.response.status_code": int(status)}
-        request = start(f"predict {model}", caller, SpanKind.SERVER, {**about}, start_time=at(arrived))
+        request = start(f"predict {model}", caller, SpanKind.SERVER, about, start_time=at(arrived))
         if not request.is_recording():
             return
         within = set_span_in_context(request)
@@ -54,7 +55,7 @@ class Spans:
         if started:
             # Requests whose call began in the same nanosecond shared it.
             about = {"jitney.batch.id": f"{round(started * 1e9):x}", "jitney.batch.size": batch_rows}
-            batch = start("batch", within, attributes={**about}, start_time=at(started))
+            batch = start("batch", within, attributes=about, start_time=at(started))
             if model_s:
                 start("model", set_span_in_context(batch), start_time=at(started)).end(at(started + model_s))
             batch.end(at(ended))

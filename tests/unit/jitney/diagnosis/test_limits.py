@@ -31,6 +31,8 @@ FULL = BUSY | {"batch_rows": 32, "batch_requests": 32, "full_batches": 1.0, "lar
         (FULL | {"max_delay_s": 0.05}, ["max-batch-size"]),
         (FULL | {"larger_batch_gain": 1.01}, ["model"]),
         ({"statuses": {}, "most_in_flight": 3}, ["long-calls"]),
+        ({"statuses": {200: 9}, "most_in_flight": 3}, ["streams"]),
+        ({"statuses": {400: 9}}, ["failures"]),
         ({"statuses": {}, "ready": False}, ["not-ready"]),
     ],
 )
