@@ -92,6 +92,20 @@ def test_a_busy_worker_does_not_outlive_a_killed_front(puppet):
         eventually(lambda: has_ended(worker))
 
 
+def test_nor_does_a_process_that_the_model_started(serve, tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import multiprocessing, time\n"
+        "multiprocessing.get_context('fork').Process(target=time.sleep, args=[3600]).start()\n"
+        "class Model:\n"
+        "    def predict(self, batch): return batch\n"
+    )
+    server = serve("model.py").ready()
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    assert len(family) >= 2
+    server.process.kill()
+    eventually(lambda: all(map(has_ended, family)))
+
+
 def test_the_front_loads_no_torch_and_stays_small(serve, tmp_path):
     (tmp_path / "model.py").write_text("import torch\nmodel = torch.nn.Linear(2, 1)")
     server = serve("model.py").ready()

@@ -29,10 +29,10 @@ _LAST_THREADS_S = 3
 
 def main(descriptors: list[int]) -> None:
     logs.configure()
-    _live_as_long_as_the_front()
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    orders, reports, notices = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    orders, reports, notices, lifeline = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    _live_as_long_as_the_front(lifeline.socket)
     with suppress(EOFError, ConnectionError):
         _serve(orders, reports, Host(reports, notices), orders.receive())
 
@@ -76,11 +76,17 @@ def _select_device(device: str) -> None:
         torch.cuda.set_device(device)
 
 
-def _live_as_long_as_the_front() -> None:
+def _live_as_long_as_the_front(lifeline: socket.socket) -> None:
     # A service manager signals every process at once, and the front needs its workers to drain.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    if sys.platform == "linux":  # Elsewhere, the worker ends when it next finds its socket closed.
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # That leaves whatever the model has started. A shell, in an image that has one, ends the whole process group.
+    with lifeline, suppress(FileNotFoundError):
+        script = "trap '' TERM INT HUP; read _; kill -9 0"
+        os.posix_spawnp(
+            "sh", ["sh", "-c", script], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, lifeline.fileno(), 0)]
+        )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ which the processes of one machine share. What is sent for every batch is plain 
 
 Orders and reports have a socket each: on one, Linux would wake the waiting worker each time that its report was read.
 Notices have a third, and a thread to read them, since they must get through while the model runs.
+Nothing is sent on the fourth, the lifeline: it closes when the front is gone.
 """
 
 from collections.abc import Sequence

@@ -20,6 +20,7 @@ from jitney.workers.questions import Answerer, Questions
 
 _EXIT_GRACE_S = 3.0
 _CLOSE_GRACE_S = 30.0
+_REAP_AFTER_S = 1.0
 _DEFAULT_ENVIRONMENT = {
     # OpenMP's threads would spin for milliseconds. On a busy machine they then take the core of the one they wait for.
     "GOMP_SPINCOUNT": "40000",
@@ -49,7 +50,7 @@ class Worker:
         self.missed_last_batch = False
         """Whether it died before it read that batch, which then cannot be to blame."""
         self._process = process
-        self._orders, self._reports, self._notices = channels
+        self._orders, self._reports, self._notices, self._lifeline = channels
         self._measure = support.measure
         self._questions = Questions(support.answer, self.notify)
         # Any number of notices may be on their way, so a send can block.
@@ -63,7 +64,7 @@ class Worker:
 
     @classmethod
     async def spawn(cls, placement: Placement, support: Support) -> Self:
-        pairs = [socket_pair() for _ in range(3)]
+        pairs = [socket_pair() for _ in range(4)]
         with ExitStack() as theirs:
             descriptors = [theirs.enter_context(end).fileno() for _, end in pairs]
             process = await asyncio.create_subprocess_exec(
@@ -129,7 +130,9 @@ class Worker:
             pass
         finally:
             self.kill()
+            self._lifeline.socket.close()
         await self._process.wait()
+        self._loop.call_later(_REAP_AFTER_S, _reap, self.pid)
 
     def _read(self) -> None:
         try:
@@ -171,6 +174,13 @@ class Worker:
             self._notices.socket.shutdown(socket.SHUT_RDWR)
         self._notifier.submit(self._notices.socket.close)
         self._notifier.shutdown(wait=False)
+
+
+def _reap(group: int) -> None:
+    """In a container the front is the first process, and so inherits a dead worker's children."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-group, os.WNOHANG)[0]:
+            pass
 
 
 def _environment(placement: Placement) -> dict[str, str]:
