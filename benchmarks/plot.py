@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from benchmarks.entries import BARE, JITNEY, JITNEY_HF, SPLIT, Entry
+from benchmarks.entries import BARE, JITNEY, JITNEY_HF, JITNEY_MAR, SPLIT, Entry
 from benchmarks.ranking import Column, Standing, ranked
 from benchmarks.results import Results, Sample
 from benchmarks.table import HEADINGS, label, name, number
@@ -16,6 +16,7 @@ from benchmarks.workloads import WORKLOADS
 COLOURS = {
     JITNEY: "#0b6fb8",
     JITNEY_HF: "#56b4e9",
+    JITNEY_MAR: "#332288",
     "mosec": "#d55e00",
     "triton": "#009e73",
     "torchserve": "#cc79a7",
