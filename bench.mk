@@ -1,5 +1,5 @@
-# bench and bench-gpu take ARGS; `make bench ARGS=--help` lists the filters.
-.PHONY: bench bench-gpu bench-precision
+# All but bench-precision take ARGS; `make bench ARGS=--help` lists the filters.
+.PHONY: bench bench-gpu bench-precision bench-load simulate
 
 BENCH_INSTALLED := $(VENV)/.bench-installed
 
@@ -11,6 +11,12 @@ bench-gpu: $(BENCH_INSTALLED) ## The same, with the models on CUDA
 
 bench-precision: setup ## Measure what each lower precision loses
 	$(BIN)/python -m benchmarks.precision
+
+bench-load: setup ## Compare jitney_load with a real server's measured capacity
+	$(BIN)/python -m benchmarks.scaling.accuracy $(ARGS)
+
+simulate: $(BENCH_INSTALLED) ## Simulate autoscaling by load and by the other metrics
+	$(BIN)/python -m benchmarks.scaling.simulate $(ARGS)
 
 $(BENCH_INSTALLED): benchmarks/requirements.txt | setup
 	$(BIN)/pip install --quiet --requirement $<

@@ -81,7 +81,7 @@ class LoadMeter:
         waiting: Collection[Request],
         in_flight: int,
         streams: int,
-        busy_workers: int,
+        busy_workers: float,
         front_cpu_s: float,
     ) -> None:
         """`waiting` is oldest first, and `front_cpu_s` is the process's total."""

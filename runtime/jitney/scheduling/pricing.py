@@ -11,15 +11,15 @@ from jitney.scheduling.estimates import Estimates, default_target_s
 from jitney.scheduling.request import ROWS, Request
 from jitney.scheduling.tally import Tally
 
-_REMEMBERED = 128
-_REPRICE_AFTER_S = 3.0
+_REMEMBERED = 256
+_REPRICE_AFTER_S = 5.0
 # The cost model takes what it has not seen to be free, so it is believed only this far beyond the largest batch yet.
 _MOST_EXTRAPOLATION = 4
 # About what a new replica takes to start. A backlog that is gone by then is no reason for one.
 _CATCH_UP_S = 60.0
 _OVERHEAD_MEMORY_S = 30.0
 _OVERHEAD_MEMORY_CALLS = 30
-_PESSIMISM = 1.1
+_PESSIMISM = 1.2
 
 
 class BatchPricing:
@@ -73,7 +73,7 @@ class BatchPricing:
         self._priced_at, self._priced_with = now, knowledge
         rows = [rows for rows, _ in self.shapes]
         self._mean_rows, estimates.usual_rows = fmean(rows), median_low(rows)
-        doubt_s = self._memory_s() / 10  # Busy time is only sampled, so a little of it says little.
+        doubt_s = self._memory_s() / 20  # Busy time is only sampled, so a little of it says little.
         overhead = max(1.0, (self._busy_s + doubt_s) / (self._expected_s + doubt_s))
         cost = Cost(*(term * overhead for term in estimates.model.cost))
         most_rows = min(estimates.limits.max_rows, _MOST_EXTRAPOLATION * estimates.most_rows)

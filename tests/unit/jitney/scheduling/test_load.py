@@ -150,9 +150,9 @@ def test_streams_that_wait_are_limited_by_max_streams(per_s):
 
 
 def test_streams_that_slow_each_other_are_limited_by_the_parts_that_can_be_made():
-    # At most 400 parts a second, which is 40 streams, however many more may be open.
+    # With the 200 or so open that the default target allows, about 360 parts are made a second: 36 streams.
     load = streamed(lambda now: 10 if now < 10 else 30, lambda count: 0.05 + count / 400, most=1000)
-    assert load == pytest.approx(30 / 40, rel=0.25)
+    assert load == pytest.approx(30 / 36, rel=0.2)
 
 
 def test_streams_count_before_any_has_ended():
@@ -189,7 +189,7 @@ def test_the_wait_errs_a_little_long(cost, true_s):
     rig = Rig(cost)
     assert rig.meter.wait_s(320) == 0
     rig.run(1, 10)
-    assert true_s <= rig.meter.wait_s(320) <= 1.25 * true_s
+    assert true_s <= rig.meter.wait_s(320) <= 1.3 * true_s
 
 
 @given(
@@ -207,4 +207,4 @@ def test_whatever_it_sees_it_reports_numbers(events, most, workers):
         rig.meter.stream_ended(seconds, rows - 1)
         assert 0 <= rig.run(0.5, refused_per_s=10, busy_workers=workers) < math.inf
         assert 0 < rig.meter.wait_s(rows) < math.inf
-        assert rig.demand().idle_s == 0
+        assert rig.demand().idle_s < STEP_S

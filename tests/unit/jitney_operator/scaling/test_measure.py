@@ -40,7 +40,17 @@ def test_a_burst_is_held_unchanged_until_an_hpa_has_looked(length_s):
 
 
 def test_it_falls_to_zero_once_the_peak_has_passed():
-    assert measure([load((31, 0.0), (29, 4.0))], "load", TARGET) == 0
+    assert measure([load((40, 0.0), (20, 4.0))], "load", TARGET) == 0
+
+
+def test_work_taken_over_from_replicas_that_left_is_no_burst():
+    stayers = [load((1.5, 0.85), (2, 0.6), (60, 0.15))] * 4
+    assert measure(stayers, "load", TARGET) < 4 * TARGET
+
+
+def test_a_burst_stays_held_when_the_replicas_that_it_asked_for_arrive():
+    reports = [load((10, 0.0), (2, 3.0), (48, 0.5)), *[load((3, 0.0))] * 4]
+    assert measure(reports, "load", TARGET) == pytest.approx(3.0)
 
 
 def test_chance_is_no_burst():
