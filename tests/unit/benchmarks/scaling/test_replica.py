@@ -1,5 +1,7 @@
 """The load signal against the capacity that the real batching policy turns out to have, in simulated time."""
 
+from statistics import fmean
+
 import pytest
 
 from benchmarks.scaling.replica import Model, at_rate, capacity
@@ -7,7 +9,7 @@ from jitney.scheduling.cost import Cost
 
 MIXED_LENGTHS = [20] * 28 + [12, 30] * 14 + [45, 60, 75, 90] * 2 + [130, 230]
 MODELS = [
-    Model("flat", Cost(per_batch=0.02)),
+    Model("flat", Cost(per_batch=0.08)),
     Model("linear", Cost(per_row=0.005)),
     Model("between", Cost(per_batch=0.01, per_row=0.002)),
     Model("text", Cost(per_batch=0.004, per_padded_unit=1e-4), sizes=MIXED_LENGTHS),
@@ -18,5 +20,5 @@ MODELS = [
 def test_load_is_within_a_fifth_of_the_truth(model):
     most_per_s = capacity(model, requests=6000)
     shares = [0.25, 0.5, 1, 2]
-    loads = [at_rate(model, share * most_per_s, seconds=12)[0].meter.load for share in shares]
+    loads = [fmean(at_rate(model, share * most_per_s, seconds=25)[0].meter.demand(25).load) for share in shares]
     assert loads == pytest.approx(shares, rel=0.2)
