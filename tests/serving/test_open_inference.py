@@ -123,13 +123,36 @@ def test_an_error_has_the_transports_status_and_the_cause(triton, change, option
         ({"inputs": [{**LEFT, "datatype": "float"}, RIGHT]}, "use one of BOOL"),
         ({"inputs": [LEFT, LEFT]}, "two inputs named 'left'"),
         ({"inputs": [{**LEFT, "data": None, "parameters": {"binary_data_size": 12}}]}, "that many bytes"),
-        ({"inputs": [LEFT, RIGHT], "outputs": [{"name": "total", "parameters": {"classification": 1}}]}, "not offer"),
+        (
+            {"inputs": [LEFT, RIGHT], "outputs": [{"name": "total", "parameters": {"shared_memory_region": "r"}}]},
+            "not offer",
+        ),
     ],
 )
 def test_a_malformed_document_gets_400_in_the_protocols_shape(server, document, message):
     reply = server.client.post(f"{server.url}/v2/models/pair/infer", json=document)
     assert reply.status_code == 400
     assert message in reply.json()["error"]
+
+
+def test_any_model_has_a_config_statistics_and_a_place_in_the_index(triton):
+    as_json = {"as_json": True} if "grpc" in type(triton.client).__module__ else {}
+    triton.infer(INPUTS)
+    config = triton.client.get_model_config("network", **as_json)
+    config = config.get("config", config)
+    assert (config["max_batch_size"], list(map(int, config["input"][0]["dims"]))) == (32, [4])
+    assert ("dynamic_batching" in config, config["input"][0]["data_type"]) == (True, "TYPE_FP32")
+    eventually(
+        lambda: triton.client.get_inference_statistics("pair", **as_json)["model_stats"][0].get("inference_count")
+    )
+    index = triton.client.get_model_repository_index(**as_json)
+    assert [model["name"] for model in (index["models"] if as_json else index)] == ["echo", "network", "pair"]
+
+
+def test_any_output_can_be_asked_for_as_classes(server):
+    document = {"inputs": [LEFT, RIGHT], "outputs": [{"name": "scaled", "parameters": {"classification": 2}}]}
+    [output] = server.client.post(f"{server.url}/v2/models/pair/infer", json=document).json()["outputs"]
+    assert (output["shape"], output["data"]) == ([1, 2], ["6.000000:2", "4.000000:1"])
 
 
 def test_nested_data_flat_json_and_a_bare_body_all_work(server):

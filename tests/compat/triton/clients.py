@@ -22,6 +22,12 @@ def text(*values):
     return np.array([value.encode() for value in values], object)
 
 
+def nv_inference(server, name, model):
+    """Read as text, since Prometheus's Python parser renames a counter whose name does not end in _total."""
+    line = f'nv_inference_{name}{{model="{model}",version="1"}} '
+    return float(server.get("/metrics").text.partition(line)[2].partition("\n")[0])
+
+
 def as_lists(arrays):
     return {name: array.tolist() for name, array in arrays.items()}
 

@@ -57,7 +57,6 @@ class Triton(Server):
         self.folder, self._metrics_url = folder, f"http://127.0.0.1:{ports['metrics']}/metrics"
         flags = [f"--{door}-{flag}" for door in ports for flag in ("address=127.0.0.1", f"port={ports[door]}")]
         flags += [f"--model-repository={repository}", f"--backend-directory={home / 'backends'}"]
-        flags += ["--exit-timeout-secs=5"]
         # Its Python backend finds packages by PATH, and links to libpython.
         env = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
         with (folder / "server.log").open("w") as log:

@@ -57,10 +57,7 @@ def test_an_optional_input_is_absent_or_reshaped(client):
     ("expression", "value"),
     [
         ("[(t := pb_utils.Tensor('a', np.zeros((2, 3)))).name(), t.shape(), t.is_cpu()]", ["a", [2, 3], True]),
-        ("pb_utils.Tensor('a', np.zeros(1, 'f4')).triton_dtype()", 11),
         ("np.from_dlpack(pb_utils.Tensor('a', np.int32([1, 2]))).tolist()", [1, 2]),
-        ("pb_utils.Tensor.from_dlpack('b', np.int32([1, 2])).as_numpy().tolist()", [1, 2]),
-        ("pb_utils.Tensor.from_dlpack('b', pb_utils.Tensor('a', np.int32([3])).to_dlpack()).as_numpy().tolist()", [3]),
         ("raised(lambda: pb_utils.Tensor('a', [1]))", "TypeError"),
         ("raised(lambda: pb_utils.Tensor('a', np.float32(1)))", "TypeError"),
         ("raised(lambda: pb_utils.Tensor('', np.zeros(1)))", "TritonModelException"),
@@ -135,22 +132,31 @@ def test_the_logger_writes_to_the_servers_log(server, grpc):
 
 
 def test_a_models_metrics_are_served(server, grpc):
-    def metric(kind):
+    def metric(kind, more=""):
         family = (
             f"kept.setdefault('{kind}s', pb_utils.MetricFamily('probe_{kind}', 'Mine.', pb_utils.MetricFamily.{kind}))"
         )
-        return f"kept.setdefault('{kind}', {family}.Metric(labels={{'side': 'left'}}))"
+        return f"kept.setdefault('{kind}', {family}.Metric(labels={{'side': 'left'}}{more}))"
 
     counting = f"[(m := {metric('COUNTER')}).increment(2), m.increment(3), m.value(), raised(lambda: m.set(1))]"
     assert grpc.evaluate(counting)[2:] == [5, "TritonModelException"]
     assert grpc.evaluate(f"[(m := {metric('GAUGE')}).set(9), m.increment(-2), m.value()]")[2] == 7
-    lines = ('probe_COUNTER{side="left"} 5', 'probe_GAUGE{side="left"} 7')
+    grpc.evaluate(f"{metric('HISTOGRAM', ', buckets=[1, 2]')}.observe(1.5)")
+    lines = ('probe_COUNTER{side="left"} 5', 'probe_GAUGE{side="left"} 7', 'probe_HISTOGRAM_sum{side="left"} 1.5')
     eventually(lambda: all(line in server.get("/metrics").text for line in lines))
 
 
 def test_a_model_calls_another(grpc):
     assert grpc.evaluate(f"read({ADD}.exec())") == {"SUM": [[2, 4, 6]]}
     assert grpc.evaluate(f"read_all({ADD}.async_exec(), {ADD}.async_exec())") == [{"SUM": [[2, 4, 6]]}] * 2
+
+
+def test_a_name_may_be_bytes_as_an_element_of_a_tensor_is(grpc):
+    call = f"call(b'arithmetic', [b'SUM'], options={{'request_id': b'a'}}, LEFT={ROW}, RIGHT={ROW})"
+    assert grpc.evaluate(f"[read({call}.exec()), pb_utils.is_model_ready(b'arithmetic')]") == [
+        {"SUM": [[2, 4, 6]]},
+        True,
+    ]
 
 
 def test_a_model_reads_a_decoupled_models_responses(grpc):

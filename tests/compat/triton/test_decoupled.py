@@ -110,6 +110,7 @@ def test_generate_needs_exactly_one_response(server, words):
 
 def test_a_stop_lets_responses_finish_and_then_finalizes(kind, started, tmp_path):
     server = started(kind(tmp_path, repository_of(tmp_path, "repeat"))).ready()
+    server.client.close()  # Triton would wait for this connection.
     with Client(server, "grpc") as client:
         client.stream("repeat", repeating([1, 2], [0, 500]))
         client.read()

@@ -80,20 +80,28 @@ def test_max_batch_size_0_is_never_batched_whatever_the_spec_says(server, client
     assert "repeat has max_batch_size 0, so it is never batched" in server.log
 
 
-def test_a_response_carries_parameters_and_a_histogram_its_buckets(server, client):
-    """Both came to Triton after the release that it is compared with."""
-    family = "pb_utils.MetricFamily('waits', 'Mine.', pb_utils.MetricFamily.HISTOGRAM)"
-    client.evaluate(f"{family}.Metric(buckets=[1, 2]).observe(1.5)")
-    eventually(lambda: server.metric("waits_bucket", le="2.0") == 1)
+def test_a_response_carries_parameters(client):
+    """Triton 2.51 is too old for this."""
     client.stream("probe", {"CODE": text("pb_utils.InferenceResponse(parameters={'n': 3})")})
     assert client.messages.get(timeout=120)[0].get_response().parameters["n"].int64_param == 3
 
 
-@pytest.mark.parametrize(("words", "cause"), [("raise:boom", "RuntimeError: boom"), ("return", "returns None")])
-def test_an_asynchronous_execute_that_fails_ends_its_request(client, words, cause):
+@pytest.mark.parametrize("source", ["np.int32([1, 2])", "pb_utils.Tensor('a', np.int32([1, 2])).to_dlpack()"])
+def test_a_tensor_is_made_from_dlpack(client, source):
+    """Triton 2.51 cannot be compared here: taking NumPy's capsule breaks its instance."""
+    assert client.evaluate(
+        f"[(t := pb_utils.Tensor.from_dlpack('b', {source})).as_numpy().tolist(), t.triton_dtype()]"
+    ) == [[1, 2], 8]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"), [("raise:a-private-sentence", "RuntimeError: a-private"), ("return", "returns None")]
+)
+def test_an_asynchronous_execute_that_fails_ends_its_request(server, client, words, cause):
     client.stream("actor", {"SCRIPT": text(f"say:a {words}")})
     first, error = client.read(2)
     assert (first.outputs, cause in error.message()) == ({"SAID": [b"a"]}, True)
+    assert "a-private-sentence" not in server.log
 
 
 def test_a_model_whose_process_dies_is_started_again(client):

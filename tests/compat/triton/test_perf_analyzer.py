@@ -11,6 +11,7 @@ from tests.serving.server import Server
 from tests.tools import tool
 
 MODELS = ("arithmetic", "accumulate", "repeat")
+NEGATE = "(float[N, 3] x) => (float[N, 3] y) { y = Neg(x) }"
 REPEATS = '{"data": [{"VALUES": {"content": [4, 2], "shape": [2]}, "DELAYS_MS": {"content": [0, 0], "shape": [2]}}]}'
 
 
@@ -47,6 +48,10 @@ def test_a_decoupled_model(server):
 
 
 def test_a_model_from_no_repository(started, tmp_path):
-    server = started(Server(tmp_path, write_graph(tmp_path / "pair.onnx", PAIR))).ready()
-    for protocol in ("http", "grpc"):
-        assert analyze(server, "pair", protocol, "-b", "2")["Inference"] >= 40
+    graphs = write_graph(tmp_path / "negate.onnx", NEGATE), write_graph(tmp_path / "pair.onnx", PAIR)
+    server = started(Server(tmp_path, *graphs)).ready()
+    for counts in (
+        analyze(server, "negate", "http", "-b", "2"),
+        analyze(server, "pair", "grpc", "--shape=left:2,3", "--shape=right:2"),
+    ):
+        assert counts["Inference"] == pytest.approx(2 * counts["Successful request"], abs=8)

@@ -7,7 +7,7 @@ import pytest
 import tritonclient.grpc
 import tritonclient.http
 
-from tests.compat.triton.clients import Client, text
+from tests.compat.triton.clients import Client, nv_inference, text
 from tests.serving.server import events, eventually
 
 MODELS = ("arithmetic", "echo", "versioned")
@@ -83,7 +83,8 @@ def test_a_model_with_no_config_completes_its_own(server):
 
 def test_a_request_gets_the_declared_outputs_or_those_that_it_names(client):
     outputs = client.run("arithmetic", INPUTS)
-    assert (outputs, list(outputs)) == (OUTPUTS, ["DIFFERENCE", "SUM"])
+    assert (outputs, list(outputs)) == (OUTPUTS, ["SUM", "DIFFERENCE"])
+    assert list(client.run("arithmetic", INPUTS, ["DIFFERENCE", "SUM"])) == ["SUM", "DIFFERENCE"]
     assert client.run("arithmetic", INPUTS, ["SUM"]) == {"SUM": OUTPUTS["SUM"]}
 
 
@@ -163,12 +164,8 @@ def test_statistics_and_metrics_count_requests_rows_and_calls(server, client):
         parts = (stats["inference_stats"][part] for part in ("success", "queue", "compute_infer"))
         numbers = [stats.get("inference_count"), stats.get("execution_count"), *(part.get("count") for part in parts)]
         names = ("count", "exec_count", "request_success")
-        metrics = [sample(server, f"nv_inference_{name}") for name in names]
+        metrics = [nv_inference(server, name, "arithmetic") for name in names]
         return np.array([*(int(number or 0) for number in numbers), *metrics])
-
-    def sample(server, name):
-        line = f'{name}{{model="arithmetic",version="1"}} '
-        return float(server.get("/metrics").text.partition(line)[2].partition("\n")[0])
 
     before = counts()
     client.run("arithmetic", INPUTS)

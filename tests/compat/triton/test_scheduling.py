@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tests.compat.triton.clients import Client, text
+from tests.compat.triton.clients import Client, nv_inference, text
 from tests.serving.server import eventually
 
 MODELS = ("batcher", "turnstile", "accumulate", "versioned")
@@ -33,7 +33,7 @@ def rows(*values):
 
 
 def waiting(server):
-    return server.metric("nv_inference_pending_request_count", model="turnstile")
+    return nv_inference(server, "pending_request_count", "turnstile")
 
 
 @contextmanager
@@ -118,9 +118,10 @@ def test_an_ordinary_model_sees_that_its_caller_has_gone(server, grpc):
 def test_a_stream_answers_ordinary_models_in_order(server, grpc):
     with held(server):
         grpc.stream("turnstile", FREE, request_id="slow")
-        before = server.metric("nv_inference_exec_count", model="batcher")
-        grpc.stream("batcher", rows(1, 2, 3, 4), request_id="quick")
-        eventually(lambda: server.metric("nv_inference_exec_count", model="batcher") > before)
+        before = nv_inference(server, "exec_count", "accumulate")
+        alone = {"sequence_id": next(IDS), "sequence_start": True, "sequence_end": True}
+        grpc.stream("accumulate", rows(1), request_id="quick", **alone)
+        eventually(lambda: nv_inference(server, "exec_count", "accumulate") > before)
     assert [(message.id, message.final) for message in grpc.read(2)] == [("slow", True), ("quick", True)]
 
 

@@ -52,7 +52,7 @@ def _message() -> Any:
 
 def _as_json(message: Any) -> Config:
     """Protobuf's own JSON drops defaults and quotes long integers. Triton's does neither, and models index into it."""
-    document = {}
+    document: Config = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:

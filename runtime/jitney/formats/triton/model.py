@@ -49,7 +49,7 @@ class ConfiguredModel(Predictor):
 
     def outputs_for(self, sent: Sent, given: Mapping[str, NDArray[Any]]) -> Tensors:
         """Those that the config declares and the caller wants. Like Triton, this checks neither type nor shape."""
-        outputs = {name: given[name] for name in sorted(given) if name in (sent.outputs or self._outputs)}
+        outputs = {name: array for name, array in given.items() if name in (sent.outputs or self._outputs)}
         for name, array in outputs.items():
             if reshape := self._outputs[name].get("reshape"):
                 try:

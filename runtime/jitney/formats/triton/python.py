@@ -7,10 +7,11 @@ import json
 import logging
 import sys
 import threading
-from collections.abc import Coroutine, Sequence
+import traceback
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from functools import partial
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,15 @@ from jitney.formats.settings import refuse_settings
 from jitney.formats.triton import backend_utils
 from jitney.formats.triton.backend_utils import InferenceRequest, InferenceResponse, instance
 from jitney.formats.triton.backend_utils.sender import InferenceResponseSender
+from jitney.formats.triton.backend_utils.tensors import snapshot
 from jitney.formats.triton.completion import ModelConfig
 from jitney.formats.triton.model import ConfiguredModel
 from jitney.formats.triton.signature import Config, Sent
+from jitney.telemetry.redact import without
+from jitney.telemetry.throttle import Throttle
 
 log = logging.getLogger(__name__)
+_throttle = Throttle(log)
 
 Item = tuple[Sent, InferenceRequest]
 
@@ -52,9 +57,8 @@ class PythonModel(ConfiguredModel):
     def predict(self, batch: list[Item]) -> Sequence[Any]:
         errors = [self.lateness(sent) for sent, _ in batch]
         requests = [request for (_, request), error in zip(batch, errors, strict=True) if error is None]
-        if requests and self._decoupled:
-            self._execute_decoupled(requests)
-        results = iter(self._execute(requests) if requests and not self._decoupled else [PENDING] * len(requests))
+        execute = self._execute_decoupled if self._decoupled else self._execute
+        results = iter(execute(requests) if requests else ())
         return [error or next(results) for error in errors]
 
     def warm_up(self) -> None:
@@ -81,16 +85,14 @@ class PythonModel(ConfiguredModel):
             raise model_failed(f"execute returned {got} for {len(requests)} requests; return a list with one for each")
         return [_result(response, sender) for response, sender in zip(responses, senders, strict=True)]
 
-    def _execute_decoupled(self, requests: list[InferenceRequest]) -> None:
+    def _execute_decoupled(self, requests: list[InferenceRequest]) -> list[Any]:
         """A failure is not tried again: the model's threads may hold the senders already."""
-        if self._loop_runs_execute():
+        if inspect.iscoroutinefunction(self._model.execute):
             running = asyncio.run_coroutine_threadsafe(self._model.execute(list(requests)), self._loop)
             running.add_done_callback(lambda done: _settle(requests, done.result))
         else:
             _settle(requests, partial(self._model.execute, list(requests)))
-
-    def _loop_runs_execute(self) -> bool:
-        return inspect.iscoroutinefunction(self._model.execute)
+        return [PENDING] * len(requests)
 
 
 class _Trial:
@@ -116,16 +118,17 @@ def _result(response: Any, sender: InferenceResponseSender) -> Any:
     return sender.returned(response)
 
 
-def _settle(requests: list[InferenceRequest], execute: Any) -> None:
+def _settle(requests: list[InferenceRequest], execute: Callable[[], object]) -> None:
     """End the requests that are still open, if the call failed."""
     try:
         if execute() is None:
             return
-        message = "execute returned a value; a decoupled model returns None, and answers through the senders"
-        log.error("%s.", message)
+        message = trace = "execute returned a value; a decoupled model returns None, and answers through the senders"
     except Exception as error:
-        message = f"the model raised {type(error).__name__}: {error}"
-        log.exception("A call to execute failed.")
+        message, trace = f"the model raised {type(error).__name__}: {error}", traceback.format_exc().rstrip()
+    if _throttle.allows():
+        content = [(request.parameters(), snapshot(request.inputs())) for request in requests]
+        log.error("A request failed: %s", without(content, trace))
     for request in requests:
         request.get_response_sender().fail(model_failed(message))
 
@@ -133,7 +136,7 @@ def _settle(requests: list[InferenceRequest], execute: Any) -> None:
 def _model_class(file: Path, folder: Path) -> Any:
     sys.path += [str(place) for place in dict.fromkeys((file.parent, folder))]
     # As in Triton, the version's folder is a package, so `from . import sibling` works.
-    package = importlib.util.module_from_spec(importlib.machinery.ModuleSpec("triton_model", None, is_package=True))
+    package = importlib.util.module_from_spec(ModuleSpec("triton_model", None, is_package=True))
     package.__path__.append(str(file.parent))
     sys.modules[package.__name__] = package
     loader = SourceFileLoader(f"{package.__name__}.{file.stem.replace('.', '_')}", str(file))

@@ -6,6 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def as_str(text: str | bytes) -> str:
+    """Triton takes bytes wherever it takes a str, and models pass it the elements of their tensors."""
+    if not isinstance(text, str | bytes):
+        raise TypeError(f"a str is needed here, and not {type(text).__name__}")
+    return str(text) if isinstance(text, str) else text.decode(errors="replace")
+
+
 def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
     """A new array of objects, each of them `bytes`."""
     elements = (bytes(item) if isinstance(item, bytes) else str(item).encode() for item in array.flat)

@@ -56,8 +56,8 @@ async def infer(exchange: Exchange) -> None:
 
 async def generate(exchange: Exchange) -> None:
     async with aclosing(_generated(exchange, in_parts=False)) as replies:
-        reply = await anext(replies, None)
-        if reply is None or await anext(replies, None):
+        reply, another = await anext(replies, None), await anext(replies, None)
+        if another or not reply:
             raise bad_input(f"the model gave {'several responses' if reply else 'none'}; use generate_stream")
     await exchange.reply(reply)
 

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from jitney.formats.signature import Signature, TakesRecords, TakesTensors, TensorSpec
+from jitney.formats.signature import Signature, TakesTensors, TensorSpec
 from jitney.formats.triton.signature import TYPES, Config, TakesRequests
 from jitney.hosting.catalog import Catalog, ModelNotFound
 from jitney.protocols.open_inference.tensors import datatype_of
@@ -85,4 +85,6 @@ def in_order(services: Iterable[Service]) -> list[Service]:
 
 
 def _has_rows(signature: Signature) -> bool:
-    return isinstance(signature, TakesRecords) or (isinstance(signature, TakesTensors) and signature.has_rows)
+    """A config's dims cannot be empty, so an input whose only axis is its rows is described whole."""
+    has_rows = isinstance(signature, TakesTensors) and signature.has_rows
+    return has_rows and all(len(spec.shape or ()) > 1 for spec in signature.inputs)

@@ -95,8 +95,7 @@ class TensorRequest:
         tensors = self.as_tensors(answers)
         if self._as_npy and [array.dtype != object for array in tensors.values()] == [True]:
             return encode(*tensors.values(), as_npy=True)
-        body = as_json({name: _readable(name, array) for name, array in tensors.items()})
-        return 200, JSON, body if answers[0].final else body + b"\n"
+        return 200, JSON, as_json({name: _readable(name, array) for name, array in tensors.items()})
 
     def as_tensors(self, answers: Sequence[Answer]) -> Tensors:
         if answers[0].error:

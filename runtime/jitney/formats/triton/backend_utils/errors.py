@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from jitney.errors import ServingError
 from jitney.formats.triton.signature import ModelError
+from jitney.formats.triton.strings import as_str
 
 Code = IntEnum(
     "Code", "UNKNOWN INTERNAL NOT_FOUND INVALID_ARG UNAVAILABLE UNSUPPORTED ALREADY_EXISTS CANCELLED", start=0
@@ -26,10 +27,7 @@ class TritonError:
     UNKNOWN, INTERNAL, NOT_FOUND, INVALID_ARG, UNAVAILABLE, UNSUPPORTED, ALREADY_EXISTS, CANCELLED = Code
 
     def __init__(self, message: str | bytes, code: Code = Code.INTERNAL) -> None:
-        if not isinstance(message, str | bytes):
-            raise TypeError(f"a TritonError's message must be a str, and not {type(message).__name__}")
-        self._message = message if isinstance(message, str) else message.decode(errors="replace")
-        self._code = Code(code)
+        self._message, self._code = as_str(message), Code(code)
 
     def message(self) -> str:
         return self._message

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 from jitney.formats.interface import Placement
 from jitney.formats.triton.backend_utils.errors import TritonModelException
 from jitney.formats.triton.signature import IsReady
+from jitney.formats.triton.strings import as_str
 
 placement: Placement
 
@@ -20,7 +21,7 @@ def get_model_dir() -> str:
 
 
 def is_model_ready(model_name: str, model_version: str = "") -> bool:
-    return all(list(placement.host.ask(IsReady(model_name, model_version))))
+    return all(list(placement.host.ask(IsReady(as_str(model_name), as_str(model_version)))))
 
 
 def load_model(model_name: str, *_: Any, **__: Any) -> NoReturn:

@@ -13,6 +13,7 @@ from jitney.formats.triton.backend_utils.responses import InferenceResponse, as_
 from jitney.formats.triton.backend_utils.sender import InferenceResponseSender
 from jitney.formats.triton.backend_utils.tensors import Tensor, checked, snapshot
 from jitney.formats.triton.signature import SEQUENCE_END, SEQUENCE_START, Answer, Infer, Sent
+from jitney.formats.triton.strings import as_str
 
 TRITONSERVER_MEMORY_CPU, TRITONSERVER_MEMORY_GPU = 0, 1
 TRITONSERVER_REQUEST_RELEASE_ALL, TRITONSERVER_REQUEST_RELEASE_RESCHEDULE = 1, 2
@@ -49,9 +50,10 @@ class InferenceRequest:
         trace: InferenceTrace | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        self._id, self._correlation_id, self._flags, self._timeout = request_id, correlation_id, flags, timeout
-        self._inputs, self._outputs = checked(inputs), set(requested_output_names)
-        self._model, self._version = model_name, "" if model_version < 0 else str(model_version)
+        self._id, self._flags, self._timeout = as_str(request_id), int(flags), int(timeout)
+        self._correlation_id = correlation_id
+        self._inputs, self._outputs = checked(inputs), set(map(as_str, requested_output_names))
+        self._model, self._version = as_str(model_name), "" if model_version < 0 else str(model_version)
         self._parameters: Mapping[str, Any] = checked_parameters(parameters)
 
     @classmethod

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from jitney.formats.triton.backend_utils import instance
 from jitney.formats.triton.backend_utils.errors import TritonModelException
+from jitney.formats.triton.strings import as_str
 from jitney.telemetry.custom import Sample
 
 log = logging.getLogger("jitney.model")
@@ -19,9 +20,7 @@ class Logger:
 
     @staticmethod
     def log(message: str, level: int = INFO) -> None:
-        if not isinstance(message, str):
-            raise TypeError(f"the Logger takes a str, and not {type(message).__name__}")
-        log.log(level, "%s: %s", instance.placement.name, message)
+        log.log(level, "%s: %s", instance.placement.name, as_str(message))
 
     @staticmethod
     def log_info(message: str) -> None:

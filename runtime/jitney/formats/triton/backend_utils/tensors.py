@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from jitney.bodies.tensors import Tensors
 from jitney.formats.triton.backend_utils.errors import TritonModelException
 from jitney.formats.triton.signature import TYPES
-from jitney.formats.triton.strings import as_bytes
+from jitney.formats.triton.strings import as_bytes, as_str
 
 _DLPACK_CPU = (1, 0)
 
 
 class Tensor:
     def __init__(self, name: str, array: NDArray[Any]) -> None:
-        if not (isinstance(name, str) and isinstance(array, np.ndarray)):
-            raise TypeError(f"Tensor takes a str and a NumPy array, not {type(name).__name__}, {type(array).__name__}")
-        if not name:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"a Tensor holds a NumPy array, and not a {type(array).__name__}")
+        if not (name := as_str(name)):
             raise TritonModelException("a tensor needs a name")
         if array.dtype.kind not in "biuOS" and array.dtype.name not in TYPES:
             raise TritonModelException(f"{name} cannot have the dtype {array.dtype}; for text, use dtype=object")
@@ -30,9 +30,9 @@ class Tensor:
         try:
             return Tensor(name, np.from_dlpack(source if hasattr(source, "__dlpack__") else _Capsule(source)))
         except (BufferError, RuntimeError):
-            import torch
+            from torch.utils.dlpack import from_dlpack
 
-            return Tensor(name, torch.from_dlpack(source).cpu().numpy())
+            return Tensor(name, from_dlpack(source).cpu().numpy())
 
     def name(self) -> str:
         return self._name
