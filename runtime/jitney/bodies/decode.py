@@ -75,7 +75,12 @@ def size(body: Body) -> int:
 def _parse_content_type(content_type: str) -> tuple[str, str | None]:
     message = Message()
     message["content-type"] = content_type
-    return content_type.partition(";")[0].strip().lower(), message.get_content_charset()
+    try:
+        return content_type.partition(";")[0].strip().lower(), message.get_content_charset()
+    except (TypeError, ValueError):
+        raise bad_input(
+            "the Content-Type's parameters are malformed; write it as in text/plain; charset=utf-8"
+        ) from None
 
 
 def _text(data: bytes | memoryview, charset: str | None) -> str:

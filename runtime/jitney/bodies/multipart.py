@@ -24,15 +24,22 @@ def split(content_type: str, data: bytes | memoryview) -> dict[str, tuple[str, b
     """Each part's content type and bytes, by its name."""
     named: dict[str, tuple[str, bytes]] = {}
     for part in _parse(content_type, bytes(data)):
-        name = parse_options_header(part.header(b"content-disposition"))[1].get(b"name", b"").decode(errors="replace")
+        name = _option(part.header(b"content-disposition"), b"name").decode(errors="replace")
         if name in named:
             raise bad_input(f"the multipart body has two parts named {name!r}; give each its own name")
         named[name] = (part.header(b"content-type"), bytes(part.data))
     return named
 
 
+def _option(header: str, name: bytes) -> bytes:
+    try:
+        return parse_options_header(header)[1].get(name, b"")
+    except (TypeError, ValueError):
+        raise bad_input(f"a header of the multipart body is malformed; {_REMEDY}") from None
+
+
 def _parse(content_type: str, data: bytes) -> list[_Part]:
-    boundary = parse_options_header(content_type)[1].get(b"boundary")
+    boundary = _option(content_type, b"boundary")
     if not boundary:
         raise bad_input(f"the multipart Content-Type names no boundary; {_REMEDY}")
     parts: list[_Part] = []

@@ -26,7 +26,7 @@ def header(data: bytes | memoryview) -> tuple[tuple[int, ...], bool, np.dtype[An
         raise bad_input(f"the body is not a valid .npy file ({error}); write it with numpy.save") from None
     if dtype.hasobject:
         raise bad_input("the .npy body holds Python objects, which are never unpickled; send numbers or strings")
-    if dtype.itemsize == 0 or min(shape, default=0) < 0:
+    if dtype.itemsize == 0 or any(type(axis) is not int or axis < 0 for axis in shape):
         raise bad_input(f"the .npy body cannot have shape {shape} and type {dtype}; write it with numpy.save")
     return shape, fortran_order, dtype, head.tell()
 

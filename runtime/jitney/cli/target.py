@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import click
 
@@ -77,8 +77,10 @@ def _name_for(uri: str) -> str:
     if uri.startswith("hf://"):
         last = uri.partition("@")[0].rpartition("/")[2]
     else:
-        path = Path(unquote(urlsplit(uri).path)) if "://" in uri else Path(os.path.normpath(Path(uri).absolute()))
-        last = path.name if path.is_dir() else re.sub(r"(\.tar)?\.[A-Za-z][A-Za-z0-9]*$", "", path.name)
+        remote = re.match(r"[^/]*://[^/?#]*([^?#]*)", uri)
+        path = Path(unquote(remote[1]) if remote else os.path.normpath(Path(uri).absolute()))
+        is_folder = os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long.
+        last = path.name if is_folder else re.sub(r"(\.tar)?\.[A-Za-z][A-Za-z0-9]*$", "", path.name)
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", last).lstrip("_.-") or "model"
 
 
