@@ -39,8 +39,8 @@ autoscaling:
   # direct: the operator sets the counts itself, and serves no such API.
   # auto: hpa, unless someone else serves that API.
   mode: auto
-  # How long the load must stay lower before a replica goes. If null, the HPA's own default, which is 300.
-  scaleDownDelaySeconds: null
+  # How long the load must stay lower before a replica goes.
+  scaleDownDelaySeconds: 120
 
 # If not empty, the operator has rights in these namespaces alone, and a model anywhere else gets no pods and no status.
 watchNamespaces: []
@@ -50,11 +50,13 @@ networkPolicy:
   enabled: false
   # The API server, which is usually an ipBlock.
   apiServerFrom: []
+  # Prometheus.
   metricsFrom: []
   # Callers of sleeping models.
   activatorFrom: []
   # Each of these namespaces also gets a policy for its models' pods, which always admits the operator.
   modelNamespaces: []
+  # Callers of the models in those namespaces. By default, the pods of the same namespace.
   callersFrom:
     - podSelector: {}
 

@@ -27,7 +27,7 @@ class Site:
 
     images: Images
     mode: Mode = Mode.AUTO
-    scale_down_delay_s: int | None = None
+    scale_down_delay_s: int = 120
     scrape_annotations: bool = False
     metrics_rival: str | None = None
     """Who serves custom.metrics.k8s.io, if it is someone else."""
@@ -54,11 +54,10 @@ class Settings:
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Settings":
         try:
-            delay_s = environment["JITNEY_SCALE_DOWN_DELAY_SECONDS"]
             site = Site(
                 Images(environment["JITNEY_RUNTIME_IMAGE"], environment["JITNEY_RUNTIME_GPU_IMAGE"] or None),
                 mode=Mode(environment["JITNEY_AUTOSCALING_MODE"]),
-                scale_down_delay_s=int(delay_s) if delay_s else None,
+                scale_down_delay_s=int(environment["JITNEY_SCALE_DOWN_DELAY_SECONDS"]),
                 scrape_annotations=environment["JITNEY_SCRAPE_ANNOTATIONS"] == "true",
             )
             return cls(

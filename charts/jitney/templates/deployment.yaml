@@ -28,6 +28,8 @@ spec:
       enableServiceLinks: false
       # Used only by a pod that holds requests for a model that is waking, which by default it may for 10 minutes.
       terminationGracePeriodSeconds: 660
+      # As process 1, an operator that is still starting would ignore SIGTERM, and stay for all of that time.
+      shareProcessNamespace: true
       securityContext:
         {{- toYaml $operator.podSecurityContext | nindent 8 }}
       containers:
@@ -43,9 +45,8 @@ spec:
               value: {{ .Values.runtime.gpuImage | default "" | quote }}
             - name: JITNEY_AUTOSCALING_MODE
               value: {{ dig "autoscaling" "mode" "auto" $values }}
-            {{- $delay := dig "autoscaling" "scaleDownDelaySeconds" nil $values }}
             - name: JITNEY_SCALE_DOWN_DELAY_SECONDS
-              value: {{ kindIs "invalid" $delay | ternary "" $delay | quote }}
+              value: {{ dig "autoscaling" "scaleDownDelaySeconds" 120 $values | quote }}
             - name: JITNEY_SCRAPE_ANNOTATIONS
               value: {{ $scrape | quote }}
             - name: JITNEY_NAMESPACES

@@ -18,7 +18,7 @@ def is_autoscaled(model: InferenceModel) -> bool:
     return model.spec.scaling.most_replicas > model.spec.scaling.fewest_awake
 
 
-def autoscaler(model: InferenceModel, scale_down_delay_s: int | None) -> Manifest:
+def autoscaler(model: InferenceModel, scale_down_delay_s: int) -> Manifest:
     scaling = model.spec.scaling
     aim = quantity(scaling.target_in_force)
     # A metric is the sum over replicas, so an AverageValue target asks for sum / target of them. Latency is their mean.
@@ -32,16 +32,12 @@ def autoscaler(model: InferenceModel, scale_down_delay_s: int | None) -> Manifes
         "metric": {"name": METRICS[scaling.metric]},
         "target": target,
     }
-    # With no `behavior` at all, an HPA returns to its highest recent advice, even after the model has slept.
-    behavior = {"scaleUp": {"stabilizationWindowSeconds": 0}}
-    if scale_down_delay_s is not None:
-        behavior["scaleDown"] = {"stabilizationWindowSeconds": scale_down_delay_s}
     spec = {
         "scaleTargetRef": {**kinds.DEPLOYMENT.header, "name": model.metadata.name},
         "minReplicas": scaling.fewest_awake,
         "maxReplicas": scaling.most_replicas,
         "metrics": [{"type": "Object", "object": metric}],
-        "behavior": behavior,
+        "behavior": {"scaleDown": {"stabilizationWindowSeconds": scale_down_delay_s}},
     }
     return {**kinds.AUTOSCALER.header, "metadata": owned_by(model), "spec": spec}
 

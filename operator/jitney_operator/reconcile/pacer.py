@@ -21,9 +21,6 @@ from jitney_operator.status.autoscaling import autoscaling
 from jitney_spec import InferenceModel
 from jitney_spec.demand import STEP_S
 
-# As long as an HPA's, by default.
-_SCALE_DOWN_DELAY_S = 300
-
 
 @dataclass
 class Peak:
@@ -48,8 +45,7 @@ class Pacer:
         if not _is_paced(model, observed):
             return observed
         reading = await read(self._gauges, model, observed)
-        key, now, delay_s = key_of(model), time.monotonic(), self._site().scale_down_delay_s
-        window_s = _SCALE_DOWN_DELAY_S if delay_s is None else delay_s
+        key, now, window_s = key_of(model), time.monotonic(), self._site().scale_down_delay_s
         if key not in self._peaks:  # A new leader cannot know that the count was not needed a moment ago.
             self._peaks[key] = Peak({observed.replicas: now})
         needed = observed.replicas if reading.needed is None else reading.needed

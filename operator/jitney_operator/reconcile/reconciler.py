@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from jitney_operator import kinds
 from jitney_operator.activator.server import Activator
-from jitney_operator.cluster import Cluster
+from jitney_operator.cluster import ApiError, Cluster
 from jitney_operator.exporter import Exporter, samples_of, samples_of_status
 from jitney_operator.gauges import Gauges
 from jitney_operator.kinds import Key, Manifest
@@ -95,4 +96,5 @@ class Reconciler:
         await self.cluster.apply(kinds.MODEL, update, subresource="status")
         if event := event_for(document, verdict, now):
             log.info("%s: %s", Key.of(document), verdict.reason)
-            await self.cluster.create(kinds.EVENT, event)
+            with suppress(ApiError):  # As in a namespace that is being deleted. The status has said it all.
+                await self.cluster.create(kinds.EVENT, event)
