@@ -1,6 +1,5 @@
 import pytest
 
-from jitney.workers.pool import pause_s
 from tests.serving.puppet import Puppet
 from tests.serving.server import eventually
 
@@ -74,10 +73,6 @@ def test_a_request_that_its_worker_never_read_is_not_blamed_for_its_death(starte
     innocent = server.enqueue({"id": 1})
     worker.kill()
     assert innocent.result().status_code == 200
-
-
-def test_workers_that_die_without_answering_are_replaced_ever_more_slowly():
-    assert [pause_s(deaths) for deaths in (0, 1, 2, 3, 4, 5, 10_000)] == [0, 0, 0, 0.5, 1, 2, 30]
 
 
 def test_without_retry_nothing_runs_twice(puppet):

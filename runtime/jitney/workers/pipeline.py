@@ -14,6 +14,7 @@ from jitney.errors import ServingError
 from jitney.formats.interface import PENDING, Predictor
 from jitney.workers import failures, streams
 from jitney.workers.channel import Channel
+from jitney.workers.halves import Halves
 from jitney.workers.messages import END, ERROR, FREE, PART, Call, Event, Job
 from jitney.workers.outlets import Outlet, Outlets
 from jitney.workers.threads import Governor
@@ -55,6 +56,7 @@ class Pipeline:
         self._outlets = outlets
         self._may_retry = may_retry and not predictor.signature.sequencing
         self._enter_thread = enter_thread
+        self._halves = Halves(predictor)
         self._governor = None if predictor.signature.streams else Governor()
         self._helpers = ThreadPoolExecutor(2, "jitney", initializer=enter_thread)
 
@@ -135,8 +137,19 @@ class Pipeline:
         try:
             work.results = self._predictor.predict(work.collated)
         except BaseException as error:
+            work.model_s = monotonic() - now
+            self._recover(work, error)
+        else:
+            work.model_s = monotonic() - now
+            self._halves.succeeded(len(work.jobs), work.model_s)
+
+    def _recover(self, work: _Work, error: BaseException) -> None:
+        failures.exit_if_cuda_is_broken(error)
+        may_search = self._may_retry and len(work.jobs) > 1 and not work.outlets
+        if may_search and (results := self._halves.search([job[1] for job in work.jobs], error)):
+            work.results = results
+        else:
             self._fail(work, error)
-        work.model_s = monotonic() - now
 
     def _fail(self, work: _Work, error: BaseException) -> None:
         failures.exit_if_cuda_is_broken(error)
