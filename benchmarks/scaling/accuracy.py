@@ -5,6 +5,7 @@ of that rate, the least first.
 """
 
 import asyncio
+import math
 import os
 import resource
 import sys
@@ -27,13 +28,15 @@ from benchmarks.processes import ProcessTree, end_all
 from benchmarks.scaling import page
 from benchmarks.scaling.client import Client
 from benchmarks.servers.jitney import HF_URI
-from benchmarks.servers.launch import free_port
+from benchmarks.servers.launch import CORES, free_port
 from benchmarks.workloads import texts
 from jitney_spec.resource import API_VERSION, KIND
 
 SHARES = (0.25, 0.5, 1.0, 2.0)
 TOLERANCE = 0.2
 _TRIALS = 5
+_LEAST_TRIAL_REQUESTS = 640
+_FLOOD_REQUESTS = 256
 _GAUGE_S = 11
 """The gauge's window, and a little for the last rate to leave it."""
 _SLEEPER = str(Path(__file__).with_name("sleeper.py"))
@@ -44,15 +47,15 @@ class Subject:
     title: str
     model: Mapping[str, Any]
     latency_target_s: float
-    rates_per_s: tuple[float, float]
-    """Between which its capacity is sought."""
+    rates_per_s: tuple[float, float] | None
+    """Between which its capacity is sought. None if that depends on the machine."""
     make_bodies: Callable[[], list[bytes]] = lambda: [b"x"]
 
 
 SUBJECTS = {
     "flat": Subject("40 ms a batch", {"uri": _SLEEPER, "parameters": {"batch_s": 0.04}}, 0.4, (300, 1200)),
     "linear": Subject("5 ms a row", {"uri": _SLEEPER, "parameters": {"row_s": 0.005}}, 0.1, (60, 260)),
-    "text": Subject("MiniLM, 5 to 256 tokens", {"uri": HF_URI}, 0.25, (10, 500), texts),
+    "text": Subject("MiniLM, 5 to 256 tokens", {"uri": HF_URI}, 0.5, None, texts),
     "stream": Subject(
         "5 to 15 parts, 30 ms apart",
         {"uri": _SLEEPER, "entrypoint": "sleeper.py:Streamer", "parameters": {"part_s": 0.03}},
@@ -73,7 +76,9 @@ def served(subject: Subject) -> Iterator[int]:
             yaml.safe_dump({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": "m"}, "spec": spec})
         )
         command = [Path(sys.executable).with_name("jitney"), "serve", file, "--port", str(port), "--grpc-port", "0"]
-        server = ProcessTree(list(map(str, command)), os.environ, log)
+        # A model whose threads fill the cores stalls whenever the client runs, and then has no steady capacity.
+        variables = os.environ | {"OMP_NUM_THREADS": str(max(1, CORES - 1))}
+        server = ProcessTree(list(map(str, command)), variables, log)
         try:
             while "Ready: " not in log.read_text():
                 if server.root.poll() is not None:
@@ -93,18 +98,27 @@ async def offer(client: Client, subject: Subject, per_s: float, seconds: float) 
 
 async def capacity(subject: Subject, port: int, trial_s: float) -> float:
     """The rate at which one request in a hundred is late or refused, by bisection."""
-    low, high = subject.rates_per_s
     with closing(Client(port)) as client:
+        low, high = bounds = subject.rates_per_s or await _around_throughput(client, subject)
         await asyncio.gather(*await offer(client, subject, low, 1))
         for _ in range(_TRIALS):
             per_s = (low * high) ** 0.5
-            latencies_s = await asyncio.gather(*await offer(client, subject, per_s, trial_s))
+            seconds = max(trial_s, min(_LEAST_TRIAL_REQUESTS / per_s, 3 * trial_s))
+            latencies_s = await asyncio.gather(*await offer(client, subject, per_s, seconds))
             late_share = sum(latency_s > subject.latency_target_s for latency_s in latencies_s) / len(latencies_s)
             click.echo(f"  {per_s:.0f} a second: {late_share:.1%} late", err=True)
             low, high = (per_s, high) if late_share <= 0.01 else (low, per_s)
-    if low == subject.rates_per_s[0] or high == subject.rates_per_s[1]:
-        raise BenchmarkError(f"the capacity is not within {subject.rates_per_s} a second; is the machine busy?")
+    if low in bounds or high in bounds:
+        raise BenchmarkError(
+            f"the capacity is not between {bounds[0]:.0f} and {bounds[1]:.0f} a second; is the machine busy?"
+        )
     return float((low * high) ** 0.5)
+
+
+async def _around_throughput(client: Client, subject: Subject) -> tuple[float, float]:
+    latencies_s = await asyncio.gather(*await offer(client, subject, 10 * _FLOOD_REQUESTS, 0.1))
+    per_s = len(latencies_s) / max(latencies_s)
+    return 0.3 * per_s, 1.2 * per_s
 
 
 async def readings(subject: Subject, port: int, capacity_per_s: float) -> list[float]:
@@ -127,7 +141,6 @@ async def readings(subject: Subject, port: int, capacity_per_s: float) -> list[f
 def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # A full queue is a connection each.
-    click.echo(f"On {describe('cpu')['CPU']}.", err=True)
     rows, errors = [], []
     for name in names or SUBJECTS:
         subject = SUBJECTS[name]
@@ -137,7 +150,10 @@ def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None
             with served(subject) as port:
                 loads = uvloop.run(readings(subject, port, capacity_per_s))
         except BenchmarkError as error:
-            raise click.ClickException(f"{name}: {error}") from None
+            click.echo(f"{name}: {error}", err=True)
+            rows.append([f"{name}: {subject.title}", "", "not measured", *[""] * len(SHARES)])
+            errors.append(math.inf)
+            continue
         errors += [load / share - 1 for load, share in zip(loads, SHARES, strict=True)]
         cells = [f"{load:.2f} ({error:+.0%})" for load, error in zip(loads, errors[-len(SHARES) :], strict=True)]
         target = f"{subject.latency_target_s * 1000:.0f} ms"
@@ -146,9 +162,10 @@ def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None
     table = page.table(["Model", "Target", "Capacity", *(f"At {share:.0%}" for share in SHARES)], rows)
     click.echo(table)
     if write_docs:
-        page.write("accuracy", table)
+        cpu = describe("cpu")["CPU"]
+        page.write("accuracy", f"{table}\n\nCPU: {cpu}.")
     if max(map(abs, errors)) > TOLERANCE:
-        raise click.ClickException(f"jitney_load is more than {TOLERANCE:.0%} from the truth.")
+        raise click.ClickException(f"jitney_load was not shown to be within {TOLERANCE:.0%} of the truth.")
 
 
 if __name__ == "__main__":

@@ -21,14 +21,11 @@ from jitney_spec.resource import DEFAULT_TARGETS
 MODELS = {model.name: model for model in (Model("flat", Cost(per_batch=0.4), 16), Model("linear", Cost(per_row=0.1)))}
 MOST_LATE, MOST_COST = 0.025, 1.8
 DEFAULT = Rule("load", DEFAULT_TARGETS["load"])
-USUAL = [
-    Rule(UTILISATION, 0.7),
-    *(Rule(name, DEFAULT_TARGETS[name]) for name in ("queueDepth", "concurrency", "latency")),
-]
+USUAL = [Rule(UTILISATION, 0.7), Rule("queueDepth", 4), Rule("concurrency", 16), Rule("latency", 0.7)]
 # Besides the usual targets. The two models' best are so far apart that each is swept around its own.
 SWEEPS: dict[str, dict[str, Sequence[float]]] = {
     "flat": {UTILISATION: (0.9,), "queueDepth": (6, 8), "concurrency": (20, 24), "latency": (0.25, 0.35)},
-    "linear": {UTILISATION: (0.5, 0.6), "queueDepth": (0.5, 1), "concurrency": (1, 2), "latency": (0.35, 0.5)},
+    "linear": {UTILISATION: (0.5, 0.6), "queueDepth": (0.1, 0.3), "concurrency": (0.7, 1), "latency": (0.35, 0.5)},
 }
 PROMISED = ("daily", "stepped", "bursty")
 SMALL_PEAK, SMALL_MOST = 10, 24
@@ -78,16 +75,18 @@ def _rows(outcomes: Mapping[Key, Outcome]) -> Iterator[list[str]]:
                 lines += [(f"{usual.metric}, usual", usual, False)] * (chosen != usual)
                 lines += [(f"{usual.metric}, {'usual and ' * (chosen == usual)}best", chosen, False)]
         for title, rule, is_large in lines:
-            if found := [outcomes[key] for name in PROMISED if (key := (model, name, rule, is_large)) in outcomes]:
-                yield [model, title, f"{rule.target:g}", *map(_cell, found)]
+            found = [outcomes.get((model, name, rule, is_large)) for name in PROMISED]
+            if any(found):
+                yield [model, title, f"{rule.target:g}", *(_cell(each) if each else "not run" for each in found)]
 
 
 @click.command(help=__doc__)
 @click.option("--defaults-only", is_flag=True, help="Leave out the other metrics and the large fleet.")
+@click.option("--all-large", is_flag=True, help="Run the large fleet on every pattern, and not only the daily one.")
 @click.option("--start-delay", default=float(START_DELAY_S), help="Seconds from a pod's creation until it is ready.")
 @click.option("--jobs", default=os.cpu_count(), help="Processes to use.")
 @click.option("--write-docs", is_flag=True, help="Put the table and the plot in docs/load.md.")
-def main(defaults_only: bool, start_delay: float, jobs: int, write_docs: bool) -> None:
+def main(defaults_only: bool, all_large: bool, start_delay: float, jobs: int, write_docs: bool) -> None:
     from benchmarks.scaling.plot import draw  # Only `make simulate` installs matplotlib.
 
     keys: list[Key] = list(product(MODELS, PATTERNS, [DEFAULT], [False]))
@@ -95,7 +94,7 @@ def main(defaults_only: bool, start_delay: float, jobs: int, write_docs: bool) -
         for model, sweep in SWEEPS.items():
             swept = [Rule(metric, target) for metric, targets in sweep.items() for target in targets]
             keys += product([model], PROMISED, dict.fromkeys([*USUAL, *swept]), [False])
-        keys += product(MODELS, PROMISED, [DEFAULT], [True])
+        keys += product(MODELS, PROMISED if all_large else PROMISED[:1], [DEFAULT], [True])
     scenes = [scene_of(model, pattern, is_large, start_delay) for model, pattern, _, is_large in keys]
     outcomes = {}
     with ProcessPoolExecutor(jobs) as pool:
