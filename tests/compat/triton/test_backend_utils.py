@@ -77,7 +77,6 @@ def test_an_optional_input_is_absent_or_reshaped(client):
         ("pb_utils.get_input_config_by_name(json.loads(args['model_config']), 'EXTRA')['dims']", [-1, 4]),
         ("[request.is_cancelled(), request.trace().get_context()]", [False, None]),
         ("[pb_utils.is_model_ready('arithmetic'), pb_utils.is_model_ready('arithmetic', '2')]", [True, False]),
-        ("raised(lambda: pb_utils.load_model('arithmetic'))", "TritonModelException"),
     ],
 )
 def test_an_expression_has_its_value(grpc, expression, value):
@@ -132,17 +131,16 @@ def test_the_logger_writes_to_the_servers_log(server, grpc):
 
 
 def test_a_models_metrics_are_served(server, grpc):
-    def metric(kind, more=""):
+    def metric(kind):
         family = (
             f"kept.setdefault('{kind}s', pb_utils.MetricFamily('probe_{kind}', 'Mine.', pb_utils.MetricFamily.{kind}))"
         )
-        return f"kept.setdefault('{kind}', {family}.Metric(labels={{'side': 'left'}}{more}))"
+        return f"kept.setdefault('{kind}', {family}.Metric(labels={{'side': 'left'}}))"
 
     counting = f"[(m := {metric('COUNTER')}).increment(2), m.increment(3), m.value(), raised(lambda: m.set(1))]"
     assert grpc.evaluate(counting)[2:] == [5, "TritonModelException"]
     assert grpc.evaluate(f"[(m := {metric('GAUGE')}).set(9), m.increment(-2), m.value()]")[2] == 7
-    grpc.evaluate(f"{metric('HISTOGRAM', ', buckets=[1, 2]')}.observe(1.5)")
-    lines = ('probe_COUNTER{side="left"} 5', 'probe_GAUGE{side="left"} 7', 'probe_HISTOGRAM_sum{side="left"} 1.5')
+    lines = ('probe_COUNTER{side="left"} 5', 'probe_GAUGE{side="left"} 7')
     eventually(lambda: all(line in server.get("/metrics").text for line in lines))
 
 

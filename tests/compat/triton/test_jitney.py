@@ -80,6 +80,16 @@ def test_max_batch_size_0_is_never_batched_whatever_the_spec_says(server, client
     assert "repeat has max_batch_size 0, so it is never batched" in server.log
 
 
+def test_a_histogram_has_its_buckets(server, client):
+    family = "pb_utils.MetricFamily('waits', 'Mine.', pb_utils.MetricFamily.HISTOGRAM)"
+    client.evaluate(f"{family}.Metric(buckets=[1, 2]).observe(1.5)")
+    eventually(lambda: [server.metric("waits_bucket", le=bound) for bound in ("1.0", "2.0")] == [0, 1])
+
+
+def test_a_model_cannot_load_another(client):
+    assert client.evaluate("raised(lambda: pb_utils.load_model('sums'))") == "TritonModelException"
+
+
 def test_a_response_carries_parameters(client):
     """Triton 2.51 is too old for this."""
     client.stream("probe", {"CODE": text("pb_utils.InferenceResponse(parameters={'n': 3})")})
