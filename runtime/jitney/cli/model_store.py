@@ -99,6 +99,7 @@ def _doors(flags: Flags, properties: Properties, management: Management) -> list
 
     host = flags.host or ("0.0.0.0" if flags.in_cluster else None)
     http, grpc, *_ = usual_doors(flags)
+    assert isinstance(http, HttpDoor)
     table = (*STORE_ROUTES, *routes.ALL)
     limit: dict[str, Any] = {"max_body_bytes": properties.max_request_size} if properties.max_request_size else {}
     doors = [
@@ -108,7 +109,7 @@ def _doors(flags: Flags, properties: Properties, management: Management) -> list
             guard=guard("inference", 400),
             **place(properties.inference_address, flags.port, host),
             **limit,
-        ),  # type: ignore[call-arg]
+        ),
         replace(
             grpc,
             guard=guard("inference", 403),

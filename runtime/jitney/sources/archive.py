@@ -26,7 +26,17 @@ ANY_RATIO_BYTES = 2**30
 MOST_RATIO = 100
 _LONGEST_LINK = 4096
 # zipfile raises RuntimeError for a password or an unknown method, and gzip and bz2 an OSError with no number.
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, KeyError, OSError)
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+    KeyError,
+    OSError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)

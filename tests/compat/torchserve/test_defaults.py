@@ -18,10 +18,11 @@ def server(start, store):
     pack(store, "echo")
     pack(store, "echo", version="2.0", file="echo2.mar")
     properties = {
-        "load_models": "echo.mar,\\\n  echo2.mar",
+        "load_models": "echo2.mar,\\\n  echo.mar",
         "models": {
             "echo": {
-                "2.0": {"defaultVersion": True, "minWorkers": 1, "maxWorkers": 1, "batchSize": 2, "maxBatchDelay": 5}
+                "1.0": {"defaultVersion": True},
+                "2.0": {"minWorkers": 1, "maxWorkers": 1, "batchSize": 2, "maxBatchDelay": 5},
             }
         },
         "decode_input_request": "false",
@@ -115,6 +116,10 @@ def test_the_properties_hold_and_the_environment_beats_them(server):
 
 
 def test_what_is_said_at_start_up(server):
-    for line in ("does not honour netty_client_threads.", "maxBatchDelay holds a lone request for 5 ms. Remove it"):
+    for line in (
+        "does not honour netty_client_threads.",
+        "defaultVersion has no effect",
+        "maxBatchDelay holds a lone request for 5 ms. Remove it",
+    ):
         assert server.log.count(line) == differs(jitney=1, torchserve=0)
     assert all(entry["key"] not in server.log for entry in server.keys.values())

@@ -20,6 +20,7 @@ def server(start, store, folder):
     pack(store, "echo")
     pack(store, "echo", version="2.0", file="echo2.mar")
     pack(store, "echo", name="tuned", config={"batchSize": 5})
+    pack(store, "echo", name="staffed", config={"minWorkers": 1, "maxWorkers": 1})
     pack(store, "puppet")
     pack(store, "puppet", name="cramped", config={"jobQueueSize": 1})
     (folder / "broken.py").write_text("def handle(data, context):\n    raise OSError('no weights')\n")
@@ -31,7 +32,9 @@ def server(start, store, folder):
 
 @pytest.fixture
 def register(server):
-    yield lambda url, **parameters: server.management.post("/models", params={"url": url, **parameters})
+    yield lambda url, **parameters: server.management.post(
+        "/models", params={"url": url, "initial_workers": 0, **parameters}
+    )
     for model in server.management.get("/models").json()["models"]:
         for _ in range(2):  # The default version can only go last.
             for version in ("1.0", "2.0"):
@@ -80,7 +83,7 @@ def test_a_description_has_every_field(server, register):
         "minWorkers": 1,
         "maxWorkers": 1,
         "batchSize": 1,
-        "maxBatchDelay": differs(jitney=0, torchserve=100),
+        "maxBatchDelay": differs(jitney=0, torchserve=-10000),
         "responseTimeout": 120,
         "startupTimeout": 120,
         "maxRetryTimeoutInSec": 300,
@@ -112,6 +115,11 @@ def test_the_request_beats_the_yaml_which_beats_the_properties(server, register,
     described = server.describe(parameters.get("model_name", "tuned"))
     assert (described["batchSize"], described["maxBatchDelay"]) == (batch_size, 7)
     assert described["responseTimeout"] == (77 if url == "echo.mar" else differs(jitney=77, torchserve=120))
+
+
+def test_the_number_of_workers_is_the_yamls_or_the_requests_or_the_default(server, register):
+    assert register("staffed.mar", initial_workers=2).json()["status"].endswith("with 1 initial workers")
+    assert server.management.post("/models?url=echo.mar").json()["status"].endswith("with 1 initial workers")
 
 
 def test_versions(server, register):
@@ -200,7 +208,7 @@ def test_the_same_over_grpc(server, register, rpc):
     )
     stub.SetDefault(messages.SetDefaultRequest(model_name="echo", model_version="2.0"))
     assert server.predict("echo", 1).json()["manifest"]["modelVersion"] == "2.0"
-    assert json.loads(stub.ListModels(messages.ListModelsRequest()).msg) == {
+    assert json.loads(stub.ListModels(messages.ListModelsRequest(limit=10)).msg) == {
         "models": [{"modelName": "echo", "modelUrl": "echo2.mar"}]
     }
     [described] = json.loads(

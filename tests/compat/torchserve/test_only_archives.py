@@ -37,9 +37,10 @@ def test_an_archive_is_served_unbatched_beside_a_python_model(launch, tmp_path, 
         )
         [reply] = stub.StreamPredictions(request(model_name="first", input={"data": b"hi"}))
         assert json.loads(reply.prediction)["row"] == {"data": ["bytearray", "hi"]}
-        over_http = server.client.post(f"{server.url}/models/echo/invoke", content=b"[1]")
-        assert over_http.status_code == 200
-        assert stub.Predictions(request(model_name="echo", input={"data": b"[1]"})).prediction == over_http.content
+        assert (
+            json.loads(stub.Predictions(request(model_name="echo", input={"data": b'{"a": 1}'})).prediction)["a"] == 1
+        )
+    assert server.client.post(f"{server.url}/models/echo/invoke", json={"a": 1}).json()["a"] == 1
 
 
 def test_a_resource_downloads_an_archive_and_its_spec_beats_the_archives_yaml(serve, tmp_path):

@@ -10,7 +10,7 @@ from tests.serving.server import JITNEY
 
 PROPERTIES = """\
 inference_address=http://0.0.0.0:9000
-load_models=Echo_One=echo.mar,tally.tar.gz,Echo_One=echo2.mar
+load_models=Echo_One=echo2.mar,tally.tar.gz,Echo_One=echo.mar
 decode_input_request=false
 vmargs=-Xmx1g
 models={"Echo_One": {"2.0": {"defaultVersion": true, "batchSize": 4, "maxBatchDelay": 50, "minWorkers": 2}}}

@@ -23,7 +23,14 @@ def server(start, store):
     pack(
         store,
         "tally",
-        config={**sequences, "minWorkers": 2, "maxWorkers": 2, "batchSize": 8, "sequenceMaxIdleMSec": 60_000},
+        config={
+            **sequences,
+            "minWorkers": 2,
+            "maxWorkers": 2,
+            "batchSize": 8,
+            "maxNumSequence": 16,
+            "sequenceMaxIdleMSec": 600_000,
+        },
     )
     pack(store, "tally", name="narrow", config={**sequences, "maxNumSequence": 1, "sequenceMaxIdleMSec": 600_000})
     pack(store, "tally", name="brief", config={**sequences, "maxNumSequence": 1, "sequenceMaxIdleMSec": 200})
@@ -77,11 +84,11 @@ def test_a_request_with_no_id_starts_a_sequence(server):
     assert step(server, "tally", sequence, 1).json()["sum"] == 5
 
 
-def test_there_is_no_room_for_another_sequence_until_the_handler_ends_one(server):
+def test_there_is_no_room_for_another_sequence_unless_the_handler_ends_one(server):
     assert step(server, "narrow", "first", 1).status_code == 200
     assert error_of(step(server, "narrow", "second", 1)) == (503, "ServiceUnavailableException")
     assert step(server, "narrow", "first", 0).json()["sum"] == 1
-    eventually(lambda: step(server, "narrow", "second", 1).status_code == 200)
+    assert step(server, "narrow", "second", 1).status_code == differs(jitney=200, torchserve=503)
 
 
 def test_an_idle_sequence_gives_up_its_place(server):
@@ -102,7 +109,7 @@ def test_a_sequence_over_grpc_is_answered_in_order_and_outlives_a_request_with_n
 
 
 def test_an_exception_in_an_http_stream(server):
-    with pytest.raises(differs(jitney=httpx.RemoteProtocolError, torchserve=httpx.ReadTimeout)):
+    with pytest.raises(differs(jitney=httpx.RemoteProtocolError, torchserve=(httpx.ReadTimeout, httpx.ReadError))):
         server.predict("talker", content=b"all fail", timeout=5 if IS_REAL else None)
 
 

@@ -18,6 +18,9 @@ from tests.compat.torchserve.archives import HANDLERS, pack
 from tests.serving.server import ROOT, eventually
 from tests.tools import HOME
 
+# TorchScript is what the archives that people have hold.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")
+
 
 def torchvision():
     """A folder for PYTHONPATH. In the environment itself, torchvision would be imported by every transformers test."""
@@ -31,6 +34,19 @@ def torchvision():
             (folder / "torchvision/_meta_registrations.py").write_text("")
         (folder / ".installed").touch()
     return folder
+
+
+class Segments(torch.nn.Module):
+    def forward(self, images):
+        return {"out": images}
+
+
+class Boxes(torch.nn.Module):
+    """The whole picture, and with a low score its top left pixel."""
+
+    def forward(self, images):
+        boxes = torch.tensor([[0, 0, images.shape[3], images.shape[2]], [0, 0, 1, 1]])
+        return [{"boxes": boxes, "labels": torch.tensor([7, 8]), "scores": torch.tensor([0.75, 0.25])}]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +66,11 @@ def server(start, store, folder, resnet):
     (folder / "index_to_name.json").write_text(json.dumps({index: ["n", f"class {index}"] for index in range(1000)}))
     files = ("--serialized-file", folder / "resnet.pt", "--extra-files", folder / "index_to_name.json")
     pack(store, "image_classifier", *files, name="resnet", layout="zip-store")
+    for handler, network in (("image_segmenter", Segments()), ("object_detector", Boxes())):
+        torch.jit.script(network).save(folder / f"{handler}.pt")
+        pack(store, handler, "--serialized-file", folder / f"{handler}.pt")
     options = {"properties": {"metrics_mode": "prometheus"}, "env": {"PYTHONPATH": str(torchvision())}}
-    return start("--disable-token-auth", "--models", "all", **options).ready(2)
+    return start("--disable-token-auth", "--models", "all", **options).ready(4)
 
 
 def png(pixels):
@@ -86,3 +105,10 @@ def test_the_built_in_classifier_gives_resnets_top_five(server, resnet):
         labels = server.predict("resnet", **options).json()
         assert list(labels) == list(expected)
         assert labels == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_built_in_segmenter_and_detector(server):
+    green = png(np.full((30, 40, 3), (0, 255, 0), np.uint8))
+    pixels = np.array(server.predict("image_segmenter", content=green).json())
+    assert (pixels.shape, set(pixels[..., 0].flat)) == ((224, 224, 2), {1})
+    assert server.predict("object_detector", content=green).json() == [{"7": [0, 0, 40, 30], "score": 0.75}]

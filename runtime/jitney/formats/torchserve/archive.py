@@ -27,14 +27,16 @@ class Archive:
             manifest = json.loads((folder / MANIFEST).read_bytes())
         except OSError:
             raise StartupError(f"{origin} is not a model archive: it has no {MANIFEST}. {_REPACK}") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise StartupError(f"{origin}: {MANIFEST} is not JSON ({error}). {_REPACK}") from None
         model = manifest.get("model") if isinstance(manifest, dict) else None
         if not (isinstance(model, dict) and model.get("modelName")):
             raise StartupError(f"{origin}: {MANIFEST} has no model.modelName. {_REPACK}")
         if not str(runtime := manifest.get("runtime") or "python").lower().startswith("python"):
             raise StartupError(f"{origin} is for the {runtime} runtime, and jitney runs only Python handlers.")
-        return cls(folder, manifest, _config(folder, model["configFile"], origin) if model.get("configFile") else {})
+        return cls(
+            folder, manifest, _config(folder, str(model["configFile"]), origin) if model.get("configFile") else {}
+        )
 
     @property
     def name(self) -> str:
@@ -59,10 +61,12 @@ class Archive:
 
 def _config(folder: Path, name: str, origin: str) -> dict[str, Any]:
     try:
-        config = yaml.safe_load((folder / name).read_bytes()) or {}
-    except OSError:
+        text = (folder / name).read_bytes()
+    except (OSError, ValueError):
         raise StartupError(f"{origin}: its manifest names {name}, which it does not hold. {_REPACK}") from None
-    except yaml.YAMLError as error:
+    try:
+        config = yaml.safe_load(text) or {}
+    except Exception as error:  # For a bad date or tag, PyYAML lets through whatever Python raised.
         raise StartupError(f"{origin}: {name} is not YAML ({' '.join(str(error).split())}). Correct it.") from None
     if not isinstance(config, dict):
         raise StartupError(f"{origin}: {name} should hold lines such as `batchSize: 8`. Correct it.")

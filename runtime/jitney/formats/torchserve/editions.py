@@ -82,8 +82,7 @@ def editions(spec: Spec, path: Path, options: Registration | None) -> list[Editi
     settings = tuning.as_spec()
     if "timeout" in written:  # As for any model, the spec's timeout is then also how long a call may take.
         del settings["batching"]["hangTimeout"]
-    batch_size = spec.batching.max_batch_size if "max_batch_size" in written else tuning.batch_size or 1
-    sequencing = tuning.sequencing(spec.runtime.workers or tuning.min_workers or 1, batch_size)
+    sequencing = tuning.sequencing(spec.runtime.workers or tuning.min_workers or 1)
     signature = TakesFields(platform="torchserve", emits=True, reads_caller=True, sequencing=sequencing)
     plan = Plan(url, archive, handler, tuning, _parameters(spec.model.parameters), signature)
     return [Edition(path, archive.version, settings, plan, signature)]

@@ -12,7 +12,7 @@ from jitney.formats.torchserve.signature import TorchServeError
 
 
 def reply(status: int, headers: Mapping[str, str], result: Any) -> Reply:
-    body = result if type(result) is bytes else _serialised(result)
+    body = _serialised(result)
     if status == 200 and not headers:
         return 200, (), body
     status, checked, sent = encode(SimpleNamespace(body=body, status_code=status, headers=headers), as_npy=False)

@@ -81,10 +81,10 @@ class Tuning(BaseModel):
             spec["gpu"] = {"count": 0}
         return spec
 
-    def sequencing(self, workers: int, batch_size: int) -> Sequencing | None:
+    def sequencing(self, workers: int) -> Sequencing | None:
         if not self.sequence_batching:
             return None
-        most = max(self.max_num_sequence, batch_size * max(workers, self.max_workers))
+        most = self.max_num_sequence or 1
         idle_s = (self.sequence_max_idle_m_sec or _IDLE_SEQUENCE_MS) / 1000
         return Sequencing(idle_s, -(-most // workers), most, self.max_sequence_job_queue_size or 1)
 

@@ -47,6 +47,8 @@ class Turn(RequestProcessor):  # type: ignore[misc]
         return headers
 
     def reply(self, result: Any) -> Reply | ServingError:
+        if type(result) is bytes and self._status_code == 200 and not self._response_header:
+            return 200, (), result
         try:
             return replies.reply(self._status_code or 200, self._response_header, result)
         except ServingError as error:

@@ -1,5 +1,6 @@
 """Health and metrics, which the front answers whatever the models are doing."""
 
+import re
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +14,9 @@ from jitney.protocols.http.route import Route
 from jitney.protocols.open_inference import statistics
 from jitney.protocols.torchserve import metrics as torchserve
 from jitney.telemetry.metrics import AllMetrics
+
+# These are counters whose names lack _total. The text format allows that, and prometheus_client does not.
+_UNTYPED = re.compile(rb"(?m)^(# TYPE \S+) untyped$")
 
 
 async def live(exchange: Exchange) -> None:
@@ -40,7 +44,8 @@ async def metrics(exchange: Exchange) -> None:
     if names := set(exchange.request.query_params.getlist("name[]")):
         families = [family for family in families if names & {family.name, *(sample.name for sample in family.samples)}]
     encoder, content_type = choose_encoder(exchange.request.headers.get("accept", ""))
-    await exchange.reply((HTTPStatus.OK, [(b"content-type", content_type.encode())], encoder(_Collected(families))))
+    body = _UNTYPED.sub(rb"\1 counter", encoder(_Collected(families)))
+    await exchange.reply((HTTPStatus.OK, [(b"content-type", content_type.encode())], body))
 
 
 class _Collected(Collector):

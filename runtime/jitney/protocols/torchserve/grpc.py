@@ -36,7 +36,7 @@ class InferenceApi:
         return {"health": as_text({"status": "Healthy" if is_healthy(self._catalog) else "Unhealthy"})}
 
     async def _predict(self, request: Any, context: Any) -> dict[str, bytes]:
-        with self._call(request, context) as (call, rows):
+        with self._call(request, context, context.time_remaining()) as (call, rows):
             try:
                 return _response(rows, await call.answers(rows))
             finally:
@@ -59,12 +59,13 @@ class InferenceApi:
                 await context.write({"status": {"code": code_of(error).value[0], "message": text_of(error)}})
 
     @contextmanager
-    def _call(self, request: Any, context: Any) -> Iterator[tuple[Call, Rows]]:
+    def _call(self, request: Any, context: Any, deadline_s: float | None = None) -> Iterator[tuple[Call, Rows]]:
         headers, inputs = headers_of(context), dict(request.input)
         if request.sequence_id:
             headers[SEQUENCE_ID.encode()] = request.sequence_id.encode()
         with counted(self._catalog.find(request.model_name, request.model_version), context) as call:
             call.hold(request.ByteSize())
+            call.timeout_s = min(call.timeout_s, deadline_s or call.timeout_s)
             signature = call.admit(headers)
             headers[ID_HEADER] = call.id
             if isinstance(signature, TakesFields):
@@ -76,4 +77,7 @@ class InferenceApi:
 
 
 def _response(rows: Rows, answers: list[Any]) -> dict[str, bytes]:
-    return {"prediction": bytes(rows.as_reply(answers)[2])}
+    status, _, body = rows.as_reply(answers)
+    if status >= 400 and not isinstance(rows, Fields):  # TorchServe's own gRPC disregards a handler's status.
+        raise ServingError(status, str(body, "utf-8", "replace"))
+    return {"prediction": bytes(body)}

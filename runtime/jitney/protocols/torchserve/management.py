@@ -64,14 +64,19 @@ class Management:
         request = Registering.read(values)
         _name_unhonoured(Registering, values)
         try:
-            entry = (await self._store.open(request.url, request.model_name)).requesting(
-                request.tuning, request.handler
+            entry = await self._store.open(request.url, request.model_name)
+            # The one setting for which TorchServe lets the archive beat the request.
+            asked = (
+                self._store.properties.default_workers_per_model
+                if request.initial_workers is None
+                else request.initial_workers
             )
+            workers = entry.own_workers or asked
+            entry = entry.requesting(request.tuning | {"minWorkers": workers}, request.handler)
             [service] = await loader.add(self._store.target(entry))
         except StartupError as error:
             raise _refusal(error) from None
         self._history(service).was_registered = True
-        workers = entry.tuning.min_workers
         done = f'Model "{service.name}" Version: {service.version} registered with {workers} initial workers'
         if not workers:
             return Outcome(f"{done}. Scale it up before sending it requests.")

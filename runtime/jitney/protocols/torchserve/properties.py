@@ -18,6 +18,15 @@ def _has_port(address: str) -> str:
     return address
 
 
+def _compiles(patterns: str) -> str:
+    try:
+        for pattern in patterns.split(","):
+            re.compile(pattern.strip())
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"it is not a list of regular expressions ({error})") from None
+    return patterns
+
+
 Port = Annotated[int, Field(ge=0, le=65535)]
 Address = Annotated[
     str, Field(pattern=r"^https?://(\[[0-9a-fA-F:]+\]|[^:/]+)(:[0-9]{1,5})?/?$"), AfterValidator(_has_port)
@@ -52,7 +61,7 @@ class Properties(BaseModel):
     disable_token_authorization: bool = False
     token_expiration_min: PositiveFloat = 60
     enable_model_api: bool = False
-    allowed_urls: str = "file://.*|https?://.*"
+    allowed_urls: Annotated[str, AfterValidator(_compiles)] = "file://.*|https?://.*"
     enable_envvars_config: bool = False
 
     model_store: str = ""
@@ -79,16 +88,16 @@ class Properties(BaseModel):
                 key: environment[name] for key in cls.model_fields if (name := f"TS_{key.upper()}") in environment
             }
         try:
-            properties = cls.model_validate({key: value for key, value in values.items() if value})
-            properties.allows("")
+            return cls.model_validate({key: value for key, value in values.items() if value})
         except ValidationError as error:
             problem = error.errors()[0]
             key = problem["loc"][0]
-            wrong = "Write it as http://HOST:PORT" if problem["type"] == "string_pattern_mismatch" else problem["msg"]
+            wrong = (
+                "Write it as http://HOST:PORT"
+                if problem["type"] == "string_pattern_mismatch"
+                else problem["msg"].removeprefix("Value error, ")
+            )
             raise StartupError(f"{file}: {key} is {values[str(key)][:80]!r}. {wrong}.") from None
-        except re.error as error:
-            raise StartupError(f"{file}: allowed_urls is not a list of regular expressions ({error}).") from None
-        return properties
 
     @property
     def unhonoured(self) -> list[str]:
@@ -105,7 +114,11 @@ class Properties(BaseModel):
     @property
     def defaults(self) -> dict[str, int]:
         """For `Tuning`."""
-        return {"responseTimeout": self.default_response_timeout, "jobQueueSize": self.job_queue_size}
+        return {
+            "minWorkers": self.default_workers_per_model,
+            "responseTimeout": self.default_response_timeout,
+            "jobQueueSize": self.job_queue_size,
+        }
 
     def grpc_address(self, kind: str) -> str:
         """In the form of the other addresses."""

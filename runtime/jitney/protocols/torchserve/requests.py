@@ -54,7 +54,7 @@ class Registering(Request):
     batch_size: NonNegativeInt = 0
     max_batch_delay: NonNegativeInt = 0
     response_timeout: NonNegativeInt = 0
-    initial_workers: Workers = 0
+    initial_workers: Workers | None = None
     synchronous: bool = True
 
     @property
@@ -63,5 +63,4 @@ class Registering(Request):
             "batchSize": self.batch_size,
             "maxBatchDelay": self.max_batch_delay,
             "responseTimeout": self.response_timeout,
-            "minWorkers": self.initial_workers,
         }

@@ -1,5 +1,6 @@
 """A model store: from the name of an archive, or its URL, to something that can be loaded."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from jitney.protocols.torchserve.properties import Properties
 from jitney.sources.fetch import locate
 from jitney_spec import InferenceModel
 from jitney_spec.uri import shown
+
+log = logging.getLogger(__name__)
 
 ResourceFor = Callable[[str, str, Mapping[str, Any]], InferenceModel]
 """From a URI, a name and the rest of a spec."""
@@ -43,7 +46,11 @@ class Entry:
         return self.registration.tuning(self.archive)
 
     @property
-    def is_default(self) -> bool:
+    def own_workers(self) -> int:
+        return Registration(self.registration.url).tuning(self.archive).min_workers
+
+    @property
+    def claims_default(self) -> bool:
         return str(self.registration.configured.get("defaultVersion")).lower() == "true"
 
     def requesting(self, values: Mapping[str, Any], handler: str = "") -> "Entry":
@@ -64,15 +71,20 @@ class Store:
         return [path.name for path in paths if path.name.endswith((".mar", ".tar.gz")) or (path / MANIFEST).is_file()]
 
     async def open_listed(self, listing: str) -> list[Entry]:
-        """`listing` is as in `load_models`. Each model's default version comes before its others."""
+        """`listing` is as in `load_models`. Of a model's versions, the first is the default."""
         items = self.archives() if listing.lower() == "all" else [item.strip() for item in listing.split(",")]
         entries = []
         for item in filter(None, items):
             name, url = named.groups() if (named := re.fullmatch(r"([^=/]+)=(.+)", item)) else ("", item)
-            entry = await self.open(url, name)
-            defaults = {**entry.registration.defaults, "minWorkers": self.properties.default_workers_per_model}
-            entries.append(replace(entry, registration=replace(entry.registration, defaults=defaults)))
-        return sorted(entries, key=lambda entry: not entry.is_default)
+            entries.append(await self.open(url, name))
+        firsts = {entry.name: entry for entry in reversed(entries)}
+        for entry in entries:
+            if entry.claims_default and entry is not firsts[entry.name]:
+                advice = (
+                    "%s: as in TorchServe, defaultVersion has no effect. List version %s first to make it the default."
+                )
+                log.warning(advice, entry.name, entry.archive.version)
+        return entries
 
     async def open(self, url: str, name: str = "") -> Entry:
         properties, uri = self.properties, self._uri(url)
