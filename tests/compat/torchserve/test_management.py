@@ -58,9 +58,11 @@ def test_a_model_is_registered_scaled_and_removed(server, register):
     assert server.predict("echo", 1).json()["pid"] in [worker["pid"] for worker in ready_workers(server, "echo")]
     assert len(ready_workers(server, "echo")) == 2
 
-    assert server.management.put("/models/echo/1.0?min_worker=1&max_worker=3").status_code == 202
+    assert server.management.put("/models/echo/1.0?min_worker=1&max_worker=3&synchronous=true").status_code == 200
+    described = server.describe("echo")
+    assert (described["minWorkers"], len(described["workers"]), described["maxWorkers"]) == (1, 2, 3)
+    assert server.management.put("/models/echo?min_worker=1").status_code == 202
     eventually(lambda: len(server.describe("echo")["workers"]) == 1)
-    assert (server.describe("echo")["minWorkers"], server.describe("echo")["maxWorkers"]) == (1, 3)
     assert server.predict("echo", 1).status_code == 200
 
     assert server.management.delete("/models/echo").json() == {"status": 'Model "echo" unregistered'}

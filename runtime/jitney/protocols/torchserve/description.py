@@ -30,7 +30,8 @@ class History:
     """What the management API has done to a model."""
 
     was_registered: bool = False
-    max_workers: int | None = None
+    limits: tuple[int, int] | None = None
+    """The fewest and the most workers that were last asked for."""
 
 
 def plan_of(service: Service) -> Plan | None:
@@ -42,14 +43,14 @@ def plan_of(service: Service) -> Plan | None:
 def describe(service: Service, plan: Plan, history: History) -> dict[str, Any]:
     batching, sequencing, workers = service.spec.batching, plan.signature.sequencing, service.pool.workers
     written, waiting = plan.tuning.model_dump(by_alias=True), len(service.dispatcher.backlog)
-    most_workers = plan.tuning.max_workers if history.max_workers is None else history.max_workers
+    fewest, most = history.limits or (service.pool.wanted, max(service.pool.wanted, plan.tuning.max_workers))
     return {
         "modelName": service.name,
         "modelVersion": service.version,
         "modelUrl": plan.url,
         "runtime": "python",
-        "minWorkers": service.pool.wanted,
-        "maxWorkers": max(service.pool.wanted, most_workers),
+        "minWorkers": fewest,
+        "maxWorkers": most,
         "batchSize": batching.max_batch_size,
         "maxBatchDelay": round(batching.max_delay.seconds * 1000),
         "responseTimeout": plan.tuning.call_s,

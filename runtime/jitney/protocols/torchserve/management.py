@@ -97,10 +97,11 @@ class Management:
             raise bad_input("max_worker is less than min_worker; raise it, or leave it out")
         service = self._find(loader, request)
         _name_unhonoured(Scaling, values)
-        self._history(service).max_workers = request.max_worker or 0
+        fewest, most = self._history(service).limits = request.min_worker, request.max_worker or request.min_worker
+        workers = min(max(service.pool.wanted, fewest), most)
         version = f", version: {service.version}" if request.model_version else ""
         done = f"Workers scaled to {request.min_worker} for model: {service.name}{version}"
-        return await self._change(loader.scale(service, request.min_worker), service, done, waits=request.synchronous)
+        return await self._change(loader.scale(service, workers), service, done, waits=request.synchronous)
 
     async def set_default(self, loader: Loader, values: Values) -> Outcome:
         service = self._find(loader, Chosen.read(values))
