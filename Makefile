@@ -61,4 +61,4 @@ check-descriptors: setup
 include cluster.mk
 include bench.mk
 include compat.mk
-include monitoring.mk
+include generate.mk

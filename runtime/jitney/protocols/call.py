@@ -15,7 +15,8 @@ from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
 from jitney.scheduling.split import Split
 from jitney.scheduling.streams import STREAM
-from jitney.telemetry.journal import ID_HEADER, Entry, request_id
+from jitney.telemetry.entry import Entry
+from jitney.telemetry.journal import ID_HEADER, request_id
 from jitney_spec import Duration
 
 CLIENT_CLOSED_REQUEST = 499

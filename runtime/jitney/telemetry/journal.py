@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Mapping
 from itertools import count
-from typing import NamedTuple
 
 from jitney.telemetry import traces
+from jitney.telemetry.entry import Entry
 from jitney.telemetry.throttle import Throttle
 
 log = logging.getLogger("jitney.requests")
@@ -26,20 +26,6 @@ def request_id(headers: Mapping[bytes, bytes]) -> bytes:
     return _MADE_ID % next(_numbers)
 
 
-class Entry(NamedTuple):
-    """One request that has ended. Times are `time.monotonic()`."""
-
-    model: str
-    request_id: str
-    headers: Mapping[bytes, bytes]
-    status: int
-    arrived: float
-    started: float | None
-    model_s: float
-    batch_rows: int
-    ended: float
-
-
 class Journal:
     def __init__(self, *, logs_all: bool = False) -> None:
         self._logs_all = logs_all
@@ -50,7 +36,7 @@ class Journal:
 
     def record(self, entry: Entry) -> None:
         if self._recorder:
-            self._recorder.record(**entry._asdict())
+            self._recorder.record(entry)
         failed = entry.status >= 400
         if self._logs_all or (failed and self._throttle.allows()):
             # No error's text, which may quote the request.

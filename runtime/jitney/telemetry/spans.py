@@ -1,7 +1,7 @@
 """A request's OpenTelemetry spans. They are made once it has ended, from times that the server keeps anyway."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 from importlib.metadata import entry_points
 from time import monotonic_ns, time_ns
@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
 from jitney.errors import StartupError
+from jitney.telemetry.entry import Entry
 
 _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
@@ -25,19 +26,8 @@ class Spans:
             self._provider.add_span_processor(BatchSpanProcessor(_exporter(name)))
         self._tracer = self._provider.get_tracer("jitney")
 
-    def record(
-        self,
-        *,
-        model: str,
-        request_id: str,
-        headers: Mapping[bytes, bytes],
-        status: int,
-        arrived: float,
-        started: float | None,
-        model_s: float,
-        batch_rows: int,
-        ended: float,
-    ) -> None:
+    def record(self, entry: Entry) -> None:
+        model, request_id, headers, status, arrived, started, model_s, batch_rows, ended = entry
         epoch_ns = time_ns() - monotonic_ns()
 
         def at(moment: float) -> int:

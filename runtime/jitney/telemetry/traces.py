@@ -5,24 +5,13 @@ import os
 from collections.abc import Mapping
 from typing import Protocol
 
+from jitney.telemetry.entry import Entry
+
 log = logging.getLogger(__name__)
 
 
 class Recorder(Protocol):
-    def record(
-        self,
-        *,
-        model: str,
-        request_id: str,
-        headers: Mapping[bytes, bytes],
-        status: int,
-        arrived: float,
-        started: float | None,
-        model_s: float,
-        batch_rows: int,
-        ended: float,
-    ) -> None:
-        """One request that has ended. Times are `time.monotonic()`; `started` is None if it never reached the model."""
+    def record(self, entry: Entry) -> None: ...
 
     def close(self) -> None:
         """Send what has not been sent."""
