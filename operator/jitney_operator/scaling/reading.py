@@ -15,6 +15,8 @@ from jitney_spec import InferenceModel, SpecError, parse
 from jitney_spec.demand import Demand
 from jitney_spec.resource import DEFAULT_TARGETS
 
+_UNUSED = Demand(load=[0], queue_depth=[0], concurrency=[0], latency=[0])
+
 
 class NoValueError(Exception):
     """There is no number to give. An HPA then keeps the count where it is."""
@@ -29,7 +31,9 @@ def reading_of(model: InferenceModel, replicas: int, reports: list[Demand | None
     value = needed = None
     if metric in DEFAULT_TARGETS:
         target = _target(model, metric)
-        if (value := measure(reports, metric, target)) is not None:
+        # A replica too young to have a history has had no work. Taken for a silent one, it would raise the count.
+        histories = [_UNUSED if report and not report.load else report for report in reports]
+        if (value := measure(histories, metric, target)) is not None:
             needed = replicas_for(value, metric, target, current=replicas, ready=len(reports))
     return Reading(
         value,

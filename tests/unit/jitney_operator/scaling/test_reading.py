@@ -14,6 +14,10 @@ def test_a_silent_replica_neither_lowers_the_count_nor_lets_the_model_sleep():
     assert (reading.needed, reading.idle_s, reading.silent) == (2, 0, 1)
 
 
+def test_a_replica_that_has_only_just_become_ready_raises_nothing():
+    assert reading_of(model(), 2, [steady(1.4), Demand(load=[], idle_s=0)], "load").needed == 2
+
+
 def test_pods_that_are_not_ready_do_not_keep_the_count_up():
     assert reading_of(model(), 5, [steady(0.2), steady(0.2)], "load").needed == 1
 
