@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from tests.cluster.kubectl import OPERATOR_IMAGE, PATIENCE_S, PROGRAMS, eventually
+from tests.cluster.kubectl import PATIENCE_S, PROGRAMS, RUNTIME_IMAGE, eventually
 
 _PROGRAM = (PROGRAMS / "call.py").read_text()
 
@@ -18,30 +18,46 @@ class Caller:
             "runAsNonRoot": True,
             "seccompProfile": {"type": "RuntimeDefault"},
         }
-        container = {"name": "python", "image": OPERATOR_IMAGE, "command": ["sleep", "inf"]}
+        container = {"name": "python", "image": RUNTIME_IMAGE, "command": ["sleep", "inf"]}
         spec = {"containers": [container | {"securityContext": security}], "terminationGracePeriodSeconds": 0}
         kubectl.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "caller"}, "spec": spec})
         kubectl("wait", "--for=condition=Ready", "pod/caller", f"--timeout={PATIENCE_S}s")
 
-    def call(self, url, body=None):
+    def call(self, url, body=None, **options):
         """The status and the body of the answer. It waits for the Service's route, which trails a pod's readiness."""
-        body = [] if body is None else [body if isinstance(body, str) else json.dumps(body)]
-        return eventually(lambda: json.loads(self._kubectl(*self._exec("once", url, *body), stdin="")), timeout_s=20)
+        return eventually(lambda: self.call_once(url, body, **options), timeout_s=60)
 
-    def predict(self, url, body="hello"):
-        status, answer = self.call(url, body)
+    def call_once(self, url, body=None, protocol="http", token=""):
+        body = body if isinstance(body, str) else "" if body is None else json.dumps(body)
+        return json.loads(self._kubectl(*self._exec("once", protocol, url, body, token), stdin=""))
+
+    def predict(self, url, body="hello", **options):
+        status, answer = self.call(url, body, **options)
         assert status == 200, answer
         return json.loads(answer)
 
     @contextmanager
-    def traffic(self, url, clients):
-        """Keeps a puppet busy. Afterwards, the dict holds the answers that each pod gave, and every failure."""
-        self.predict(url)
-        command = ["kubectl", "--namespace", self._kubectl.namespace, *self._exec("traffic", url, str(clients))]
-        tally = {}
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            yield tally
-            tally |= json.loads(process.communicate(timeout=PATIENCE_S)[0])
+    def traffic(self, url, pause_s=0, **clients):
+        """Keeps a puppet busy, and fails if a request does. Clients: `http`, `kept` (one connection) and `grpc`."""
+        self.call(f"{url.partition('/predictions')[0]}/ping")
+        crowds = (f"{protocol}={count}" for protocol, count in clients.items())
+        command = [
+            "kubectl",
+            "--namespace",
+            self._kubectl.namespace,
+            *self._exec("traffic", url, str(pause_s), *crowds),
+        ]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+
+            def answers():
+                """By kind of client, how many each pod has given."""
+                print(file=process.stdin)
+                return json.loads(process.stdout.readline())["answers"]
+
+            eventually(lambda: all(answers().values()))
+            yield answers
+            failures = json.loads(process.communicate(timeout=PATIENCE_S)[0])["failures"]
+        assert not failures, f"{len(failures)} requests failed: {failures[:10]}"
 
     def _exec(self, *arguments):
         return ["exec", "--stdin", "caller", "--", "python", "-c", _PROGRAM, *arguments]

@@ -1,10 +1,19 @@
 """An InferenceModel on the cluster."""
 
-import json
+import subprocess
+from contextlib import contextmanager
+from itertools import groupby
 
-from tests.cluster.kubectl import PATIENCE_S, PROGRAMS, eventually
+from tests.cluster.kubectl import PATIENCE_S, PROGRAMS, eventually, read
 
 PUPPET = (PROGRAMS / "puppet.py").read_text()
+_PATHS = {
+    "im": "/apis/jitney.dev/v1alpha1/namespaces/{}/inferencemodels",
+    "deployment": "/apis/apps/v1/namespaces/{}/deployments",
+    "service": "/api/v1/namespaces/{}/services",
+    "hpa": "/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers",
+    "pdb": "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
+}
 
 
 def resource(name, spec):
@@ -14,6 +23,11 @@ def resource(name, spec):
 def puppet(parameters=None, **spec):
     """The spec of a model that does what its parameters say. Its ConfigMap is in every test's namespace."""
     return {"model": {"uri": "configmap://puppet", "parameters": parameters or {}}, **spec}
+
+
+def busy(parameters=None, **spec):
+    """A puppet of which one replica answers five requests a second."""
+    return puppet({"call_s": 0.2} | (parameters or {}), batching={"maxBatchSize": 1}, **spec)
 
 
 def config_map(name, data):
@@ -51,14 +65,45 @@ class Model:
         return eventually(check)
 
     def get(self, kind):
-        return self.kubectl.get(kind, self.name, "--show-managed-fields")
+        return read(f"{_PATHS[kind].format(self.kubectl.namespace)}/{self.name}")
 
     def describe(self):
         return self.kubectl("describe", "im", self.name)
 
-    def load(self):
-        api = f"/apis/custom.metrics.k8s.io/v1beta2/namespaces/{self.kubectl.namespace}"
-        return json.loads(self.kubectl("get", "--raw", f"{api}/inferencemodels.jitney.dev/{self.name}/jitney_load"))
+    def wait_for_replicas(self, ready, wanted=None):
+        def check():
+            status = self.status
+            assert (status["readyReplicas"], status["replicas"]) == (ready, wanted or ready), status
+            return self
+
+        return eventually(check)
+
+    @contextmanager
+    def every(self, field):
+        """Afterwards, the list holds each value that this count of the Deployment had."""
+        watch = ["get", "deployment", self.name, "--watch", f"--output=jsonpath={{{field}}}{{'\\n'}}"]
+        counts = []
+        with subprocess.Popen(["kubectl", "-n", self.kubectl.namespace, *watch], stdout=subprocess.PIPE) as process:
+            try:
+                first = process.stdout.readline()
+                yield counts
+            finally:
+                process.terminate()
+            counts += [count for count, _ in groupby(int(line.strip() or 0) for line in [first, *process.stdout])]
+
+    @property
+    def rescales(self):
+        """The counts that its HPA has set."""
+        events = self.kubectl.find(
+            "events", f"--field-selector=reason=SuccessfulRescale,involvedObject.name={self.name}"
+        )
+        return {int(event["message"].partition(";")[0].removeprefix("New size: ")) for event in events}
+
+    @property
+    def activators(self):
+        """The addresses to which its Service leads in place of its pods."""
+        slices = f"/apis/discovery.k8s.io/v1/namespaces/{self.kubectl.namespace}/endpointslices"
+        return [each["addresses"][0] for each in read(f"{slices}/{self.name}.activator")["endpoints"] or ()]
 
     @property
     def status(self):
@@ -69,9 +114,14 @@ class Model:
         return f"{self.status['url']}/predictions/{self.name}"
 
     @property
+    def all_pods(self):
+        return read(f"/api/v1/namespaces/{self.kubectl.namespace}/pods?labelSelector=jitney.dev/model={self.name}")[
+            "items"
+        ]
+
+    @property
     def pods(self):
-        found = self.kubectl.find("pods", f"--selector=jitney.dev/model={self.name}")
-        return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+        return [pod for pod in self.all_pods if "deletionTimestamp" not in pod["metadata"]]
 
     @property
     def containers(self):

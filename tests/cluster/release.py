@@ -1,21 +1,25 @@
 """The operator's Helm release."""
 
-from tests.cluster.kubectl import OPERATOR_IMAGE, PATIENCE_S, ROOT, RUNTIME_IMAGE, Kubectl, eventually, run
+import json
+
+from tests.cluster.kubectl import OPERATOR_IMAGE, PATIENCE_S, ROOT, RUNTIME_IMAGE, Kubectl, eventually, read, run
 
 CHART = ROOT / "charts/jitney"
 CRD = "inferencemodels.jitney.dev"
 API_SERVICE = "v1beta2.custom.metrics.k8s.io"
 OPERATOR = "jitney-operator"
+USUAL = {"autoscaling": {"scaleDownDelaySeconds": 4}, "monitoring": {"scrapeAnnotations": True}}
 
 
 class Release:
     def __init__(self):
         self.kubectl = Kubectl("jitney-tests-operator")
-        self.is_as_usual = False
+        self.is_as_usual = True
 
-    def helm(self, *arguments, chart=CHART, operator=OPERATOR_IMAGE, runtime=RUNTIME_IMAGE):
-        values = f"operator.image={operator},runtime.image={runtime},runtime.gpuImage={RUNTIME_IMAGE}"
-        return run("helm", *arguments, "jitney", chart, "--namespace", self.kubectl.namespace, "--set", values)
+    def helm(self, *arguments, chart=CHART, operator=OPERATOR_IMAGE, runtime=RUNTIME_IMAGE, values=None):
+        images = f"operator.image={operator},runtime.image={runtime},runtime.gpuImage={RUNTIME_IMAGE}"
+        flags = ("--namespace", self.kubectl.namespace, "--set", images, "--values=-")
+        return run("helm", *arguments, "jitney", chart, *flags, stdin=json.dumps(USUAL | (values or {})))
 
     def install(self, **changes):
         self.is_as_usual = False
@@ -31,11 +35,10 @@ class Release:
     def wait_until_running(self):
         self.kubectl("rollout", "status", f"deployment/{OPERATOR}", f"--timeout={PATIENCE_S}s")
         eventually(lambda: len(self.pods) == 2 and self.leader in self.pods)
-        eventually(lambda: "custom.metrics.k8s.io/v1beta2" in self.kubectl("api-versions"))
 
     @property
     def pods(self):
-        return [pod["metadata"]["name"] for pod in self.kubectl.find("pods")]
+        return [pod["metadata"]["name"] for pod in read(f"/api/v1/namespaces/{self.kubectl.namespace}/pods")["items"]]
 
     @property
     def logs(self):

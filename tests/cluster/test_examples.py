@@ -1,34 +1,36 @@
 """Real models, from `kubectl apply` to an answer."""
 
-import os
+import json
+import re
+import shlex
 
+import httpx
 import pytest
 import yaml
 
 from tests.cluster.kubectl import OPERATOR_IMAGE, OWN_IMAGE, ROOT, RUNTIME_IMAGE
-from tests.cluster.model import Model
+from tests.cluster.model import Model, resource
+from tests.compat.torchserve.archives import pack
+from tests.manual import commands
 
 
 def example(path):
     return yaml.safe_load((ROOT / "examples" / path).read_text())["spec"]
 
 
-@pytest.fixture
-def claim(kubectl):
-    name = kubectl.namespace
-    shape = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
-    volume = shape | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": os.environ["JITNEY_TEST_MODELS"]}}
-    kubectl.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume})
-    wanted = shape | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
-    kubectl.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "models"}, "spec": wanted})
-    yield "models"
-    kubectl("delete", "persistentvolume", name, "--wait=false")
-
-
-def test_distilbert_on_a_volume_answers_another_pod_through_its_service(kubectl, caller, claim):
+def test_the_readmes_commands_serve_distilbert_to_another_pod_and_to_a_forwarded_port(kubectl, caller, claim, tmp_path):
+    """`run` has done the building and installing. Pods have no internet, so a copy on a claim stands in for the hub."""
     spec = example("sentiment.yaml")
-    spec["model"]["uri"] = f"pvc://{claim}/sentiment"
-    model = Model(kubectl, "sentiment").apply(spec).wait_until_ready()
+    spec["model"]["uri"] = f"pvc://{claim()}/sentiment"
+    (tmp_path / "sentiment.yaml").write_text(yaml.safe_dump(resource("sentiment", spec)))
+    apply, wait, forward = (shlex.split(line)[1:] for line in commands("On a cluster") if line.startswith("kubectl"))
+    kubectl(*(word.replace("examples/", f"{tmp_path}/") for word in apply))
+    kubectl(*wait)
+    model = Model(kubectl, "sentiment")
+
+    with kubectl.forwarding(*(word.replace("8080:", ":") for word in forward[1:])) as address:
+        answer = httpx.post(f"http://{address}/predictions/sentiment", content="Fine", timeout=60, trust_env=False)
+    assert answer.json()[0]["label"] == "POSITIVE"
 
     for text, label in (("What a fine film", "POSITIVE"), ("A dull waste of two hours", "NEGATIVE")):
         best, other = caller.predict(model.url, text)
@@ -51,6 +53,20 @@ def test_code_and_weights_baked_into_an_image_are_served(kubectl, caller):
     assert "Free Software Foundation" in kubectl("exec", "deployment/fare", "--", "g++", "--version")
 
 
+def test_a_torchserve_archive_and_a_decoupled_triton_model_are_served(kubectl, caller, tmp_path):
+    kubectl("create", "configmap", "archive", f"--from-file={pack(tmp_path, 'echo')}")
+    repeat = ROOT / "tests/compat/triton/repository/repeat"
+    kubectl("create", "configmap", "folder", f"--from-file={repeat}/config.pbtxt", f"--from-file={repeat}/1/model.py")
+    archive = Model(kubectl, "echo").apply({"model": {"uri": "configmap://archive/echo.mar"}})
+    decoupled = Model(kubectl, "repeat").apply({"model": {"uri": "configmap://folder"}})
+
+    assert "hi" in str(caller.predict(archive.wait_until_ready().url, "hi")["row"]["body"])
+    url = f"{decoupled.wait_until_ready().status['url']}/v2/models/repeat/generate_stream"
+    status, events = caller.call(url, {"VALUES": [4, 2], "DELAYS_MS": [50, 50]})
+    assert (status, [json.loads(data)["VALUE"] for data in re.findall("data: (.+)", events)]) == (200, [4, 2])
+
+
+@pytest.mark.alone
 def test_the_operator_image_holds_no_torch(release):
     script = "from importlib.util import find_spec; print([bool(find_spec(name)) for name in ('kopf', 'torch')])"
     assert release.kubectl.get("pod", release.leader)["spec"]["containers"][0]["image"] == OPERATOR_IMAGE

@@ -1,18 +1,20 @@
 """Who may read custom.metrics.k8s.io, and who serves it."""
 
 import os
-import re
 import ssl
-import subprocess
 from base64 import b64decode
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
 import pytest
 
+from jitney_operator.scaling.certificate import Certificate, Certificates
 from tests.cluster.kubectl import CommandError, eventually
-from tests.cluster.model import puppet
+from tests.cluster.model import busy
 from tests.cluster.release import API_SERVICE, OPERATOR
+
+pytestmark = pytest.mark.alone
 
 API = "/apis/custom.metrics.k8s.io/v1beta2"
 METRIC = f"{API}/namespaces/default/inferencemodels.jitney.dev/absent/jitney_load"
@@ -22,15 +24,6 @@ METRIC = f"{API}/namespaces/default/inferencemodels.jitney.dev/absent/jitney_loa
 def ask_directly(release):
     """Asks the operator's own port, as the API server does."""
     ca = b64decode(release.kubectl.get("apiservice", API_SERVICE)["spec"]["caBundle"]).decode()
-    command = [
-        "kubectl",
-        "-n",
-        release.kubectl.namespace,
-        "port-forward",
-        "--address=127.0.0.1",
-        release.leader,
-        ":8443",
-    ]
 
     def ask(user, *, certificate):
         context = ssl.create_default_context(cadata=ca)
@@ -39,13 +32,11 @@ def ask_directly(release):
             pki = Path(os.environ["JITNEY_TEST_PKI"])
             context.load_cert_chain(pki / "front-proxy-client.crt", pki / "front-proxy-client.key")
         # One for each call, since a connection that is reset ends the forwarding.
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forward:
-            try:
-                address = re.search(r"127\.0\.0\.1:\d+", forward.stdout.readline())[0]
-                with httpx.Client(verify=context, trust_env=False) as client:
-                    return client.get(f"https://{address}{METRIC}", headers={"X-Remote-User": user}).status_code
-            finally:
-                forward.terminate()
+        with (
+            release.kubectl.forwarding(release.leader, ":8443") as address,
+            httpx.Client(verify=context, trust_env=False, timeout=60) as client,
+        ):
+            return client.get(f"https://{address}{METRIC}", headers={"X-Remote-User": user}).status_code
 
     return ask
 
@@ -63,21 +54,37 @@ def test_discovery_lists_the_metric_even_with_no_model(release):
         release.kubectl("get", "--raw", METRIC)
 
 
-def test_someone_elses_metrics_api_is_neither_taken_nor_shadowed(kubectl, model, release):
+def test_someone_elses_metrics_api_is_left_alone_and_models_still_scale(kubectl, model, caller):
     name = "v1beta1.custom.metrics.k8s.io"
     spec = {"group": "custom.metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
     spec["service"] = {"namespace": kubectl.namespace, "name": "adapter", "port": 443}
-    model.apply(puppet(scaling={"maxReplicas": 2}))
+    model.apply(busy(scaling={"maxReplicas": 2})).wait_for("Autoscaling", "FollowingLoad")
 
     kubectl.apply(
         {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": name}, "spec": spec}
     )
     try:
-        assert model.wait_for("Autoscaling", "MetricsApiTaken", saying=name)["status"] == "False"
-        eventually(lambda: kubectl.get("apiservice", API_SERVICE) is None)
+        model.wait_for("Autoscaling", "FollowingLoad", saying="with no HorizontalPodAutoscaler")
+        assert (kubectl.get("apiservice", API_SERVICE), model.get("hpa")) == (None, None)
+        with caller.traffic(model.url, http=4):
+            model.wait_for_replicas(2)
         assert kubectl.get("apiservice", name)["spec"] == spec
     finally:
         kubectl("delete", "apiservice", name)
 
-    model.wait_for("Autoscaling", "FollowingLoad")
+    eventually(lambda: "ValidMetricFound" in str(model.get("hpa")))
     assert kubectl.get("apiservice", API_SERVICE)["spec"]["service"]["name"] == OPERATOR
+
+
+def test_a_certificate_near_its_end_is_renewed(release):
+    host = f"{OPERATOR}.{release.kubectl.namespace}.svc"
+    old = Certificate.issue(host, datetime.now(UTC) - timedelta(days=300))
+    release.kubectl.patch("secret", OPERATOR, {"data": Certificates(old).as_data()})
+
+    def trusted():
+        return b64decode(release.kubectl.get("apiservice", API_SERVICE)["spec"]["caBundle"])
+
+    eventually(lambda: old.pem in trusted())
+    renewed = Certificates.in_secret(release.kubectl.get("secret", OPERATOR))
+    assert (trusted(), renewed.previous) == (renewed.newest.pem + old.pem, old)
+    eventually(lambda: "jitney_load" in release.kubectl("get", "--raw", API))

@@ -8,7 +8,7 @@ from tests.cluster.kubectl import RUNTIME_IMAGE, CommandError, eventually
 from tests.cluster.model import Model, puppet
 from tests.cluster.release import OPERATOR
 
-CHILDREN = ("deployment", "service", "hpa")
+CHILDREN = ("deployment", "service", "hpa", "pdb")
 
 
 def versions(kubectl, kinds):
@@ -17,11 +17,13 @@ def versions(kubectl, kinds):
 
 def test_drift_is_undone(kubectl, model):
     model.apply(puppet(scaling={"maxReplicas": 2})).wait_until_ready()
+    eventually(lambda: model.get("hpa"))
     before = {kind: model.get(kind)["spec"] for kind in CHILDREN}
 
     kubectl("set", "image", "deployment/model", "model=localhost/absent:1")
     kubectl.patch("service", "model", {"spec": {"selector": {"app": "other"}}})
     kubectl.patch("hpa", "model", {"spec": {"maxReplicas": 9}})
+    kubectl.patch("pdb", "model", {"spec": {"maxUnavailable": 9}})
     kubectl("scale", "deployment/model", "--replicas=0")
 
     eventually(lambda: {kind: model.get(kind)["spec"] for kind in CHILDREN} == before)
@@ -30,13 +32,13 @@ def test_drift_is_undone(kubectl, model):
 
 def test_deleted_children_come_back_and_go_with_their_model(kubectl, model, caller):
     model.apply(puppet(scaling={"maxReplicas": 2})).wait_until_ready()
-    owned = ("deployment,service,hpa,configmap", "--selector=jitney.dev/model")
+    owned = ("deployment,service,hpa,pdb,configmap", "--selector=jitney.dev/model")
     before = {child["metadata"]["uid"] for child in kubectl.find(*owned)}
     (old_pod,) = (pod["metadata"]["name"] for pod in model.pods)
 
     kubectl("delete", *owned, "--wait=false")
 
-    eventually(lambda: len({child["metadata"]["uid"] for child in kubectl.find(*owned)} - before) == 4)
+    eventually(lambda: len({child["metadata"]["uid"] for child in kubectl.find(*owned)} - before) == 5)
     eventually(lambda: caller.predict(model.wait_until_ready().url)["pod"] != old_pod)
 
     kubectl("delete", "im", "model")
@@ -96,3 +98,9 @@ def test_someone_elses_autoscaler_is_left_to_set_the_count(kubectl, model):
     after = model.get("hpa")
     assert after["spec"] == before["spec"]
     assert "ownerReferences" not in after["metadata"]
+
+
+def test_someone_elses_disruption_budget_is_the_only_one(kubectl, model):
+    kubectl("create", "poddisruptionbudget", "theirs", "--selector=jitney.dev/model=model", "--min-available=1")
+    model.apply(puppet(scaling={"minReplicas": 2}, suspend=True)).wait_for("Ready", "Suspended")
+    assert model.get("pdb") is None

@@ -9,12 +9,6 @@ TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
 @pytest.fixture
-def node(kubectl):
-    (node,) = kubectl.find("nodes")
-    return node["metadata"]["name"]
-
-
-@pytest.fixture
 def classes(kubectl):
     """The name of a priority class and of a runtime class."""
     name = kubectl.namespace
@@ -107,6 +101,7 @@ def test_service_settings_come_and_go_without_a_restart(model):
     assert model.containers == containers
 
 
+@pytest.mark.alone
 def test_a_model_waits_for_a_gpu_node_and_stops_if_the_gpu_is_not_usable(model, add_gpu):
     model.apply(puppet(gpu={"count": 1}))
     assert model.wait_for("Reconciling", "NoFreeGpu", saying="1 free nvidia.com/gpu")["status"] == "True"

@@ -1,61 +1,51 @@
 """A real HorizontalPodAutoscaler, on the load that the operator serves."""
 
-import subprocess
-from contextlib import contextmanager
-from itertools import groupby
-
 from tests.cluster.kubectl import eventually
-from tests.cluster.model import puppet
+from tests.cluster.model import busy, config_map
 
-# Unless a cluster is told otherwise, its HPA waits five minutes before it removes a replica.
-SCALE_DOWN_S = 420
-
-
-@contextmanager
-def every_count(model):
-    """Afterwards, the list holds each replica count that the Deployment had."""
-    watch = ["get", "deployment", model.name, "--watch", "--output=jsonpath={.spec.replicas}{'\\n'}"]
-    counts = []
-    with subprocess.Popen(["kubectl", "-n", model.kubectl.namespace, *watch], stdout=subprocess.PIPE) as process:
-        try:
-            first = process.stdout.readline()
-            yield counts
-        finally:
-            process.terminate()
-        counts += [int(count) for count, _ in groupby([first, *process.stdout])]
+# To the operator, that looks like a NetworkPolicy, which not every test cluster enforces.
+MOVE_THE_METRICS_PORT = "from jitney_spec import pod; pod.METRICS_PORT = 9999"
 
 
-def test_replicas_follow_the_load_and_a_spec_change_keeps_their_count(kubectl, model, caller):
-    spec = puppet({"call_s": 0.1}, batching={"maxBatchSize": 1}, scaling={"maxReplicas": 3})
-    model.apply(spec).wait_until_ready().wait_for("Autoscaling", "FollowingLoad")
-    assert model.load()["items"][0]["value"] == "0m"
+def test_a_burst_needs_no_hpa_and_new_replicas_get_their_share_from_open_connections(kubectl, model, caller):
+    model.apply(busy(scaling={"maxReplicas": 3})).wait_until_ready().wait_for("Autoscaling", "FollowingLoad")
+    # In these tests the HPA looks so often that it might be first.
+    kubectl.patch("hpa", model.name, {"spec": {"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}})
 
-    with every_count(model) as counts:
-        with caller.traffic(model.url, clients=8) as traffic:
-            eventually(lambda: model.status["readyReplicas"] == 3)
-            model.wait_for("Autoscaling", "AtMaxReplicas")
-            before = model.containers
+    with model.every(".spec.replicas") as counts:
+        with caller.traffic(model.url, kept=12, grpc=12) as answers:
+            model.wait_for_replicas(3).wait_for("Autoscaling", "AtMaxReplicas")
+            eventually(lambda: [len(pods) for pods in answers().values()] == [3, 3])
+        model.wait_for_replicas(1)
 
-            model.change(batching={"maxQueueSize": 100}).wait_until_ready()
-            eventually(lambda: model.status["readyReplicas"] == 3)
-            assert not model.containers & before
-        eventually(lambda: model.status["replicas"] == 1, SCALE_DOWN_S)
-
-    assert traffic["failures"] == []
-    assert len(traffic["answers"]) >= 5
     assert counts in ([1, 3, 1], [1, 2, 3, 1], [1, 3, 2, 1], [1, 2, 3, 2, 1])
-    events = kubectl.find("events", "--field-selector=reason=SuccessfulRescale")
-    assert {"New size: 3", "New size: 1"} <= {event["message"].partition(";")[0] for event in events}
+    assert 1 in model.rescales
+    assert 3 not in model.rescales
 
 
 def test_a_fixed_count_needs_no_autoscaler_and_shrinks_without_losing_a_request(model, caller):
-    model.apply(puppet({"call_s": 0.05}, scaling={"minReplicas": 2, "maxReplicas": 3})).wait_until_ready()
+    model.apply(busy(scaling={"minReplicas": 2, "maxReplicas": 3, "target": 100})).wait_until_ready()
     containers = model.containers
 
-    with caller.traffic(model.url, clients=4) as traffic:
+    with caller.traffic(model.url, http=2, kept=2, grpc=2):
         model.change(scaling=None).wait_for("Autoscaling", "FixedReplicas")
-        eventually(lambda: len(model.kubectl.find("pods")) == 1)
+        eventually(lambda: len(model.all_pods) == 1)
 
-    assert traffic["failures"] == []
-    assert model.get("hpa") is None
+    assert (model.get("hpa"), model.get("pdb")) == (None, None)
     assert model.containers < containers
+
+
+def test_replicas_that_cannot_be_scraped_are_kept_and_the_status_says_why(kubectl, model):
+    kubectl.apply(config_map("site", {"sitecustomize.py": MOVE_THE_METRICS_PORT}))
+    elsewhere = {
+        "env": [{"name": "PYTHONPATH", "value": "/site"}],
+        "volumes": [{"name": "site", "configMap": {"name": "site"}}],
+        "volumeMounts": [{"name": "site", "mountPath": "/site"}],
+    }
+    model.apply(busy(scaling={"maxReplicas": 3}, pod=elsewhere)).wait_until_ready()
+    kubectl("scale", "deployment/model", "--replicas=2")
+
+    assert model.wait_for_replicas(2).wait_for("Autoscaling", "NoMetrics", saying="port 8082")["status"] == "False"
+    # The HPA is given no number, where a zero would have it remove a replica.
+    eventually(lambda: "port 8082" in str(model.get("hpa")["status"]["conditions"]))
+    assert model.status["replicas"] == 2

@@ -52,6 +52,19 @@ def test_a_model_from_a_url_speaks_the_open_inference_protocol_through_its_servi
     )
 
 
+def test_pods_that_start_together_share_one_cache_and_later_ones_fetch_nothing(kubectl, caller, store, graph, claim):
+    source = {"uri": f"{store}/negate.onnx", "sha256": hashlib.sha256(graph).hexdigest()}
+    spec = {"model": source | {"cache": {"claimName": claim("cache")}}, "scaling": {"minReplicas": 2}}
+    model = Model(kubectl, "negate").apply(spec).wait_until_ready()
+    kubectl("delete", "pod", "store")
+
+    model.change(scaling={"minReplicas": 3}).wait_for_replicas(3)
+
+    assert caller.predict(model.url, [[1, 2]]) == [[-1, -2]]
+    assert len(kubectl("exec", "deployment/negate", "--", "find", "/mnt/jitney/cache", "-name", "*.onnx").split()) == 1
+    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in model.pods] == [0, 0, 0]
+
+
 def test_a_wrong_key_a_missing_object_and_a_full_disk_each_show_in_the_status(kubectl, store):
     keys = {"AWS_ACCESS_KEY_ID": "from-the-secret", "AWS_SECRET_ACCESS_KEY": "hush", "AWS_ENDPOINT_URL": store}
     kubectl.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys})

@@ -1,13 +1,16 @@
 """Models outlive the operator's failover, upgrade and removal."""
 
+import os
 import shutil
 
 import pytest
 import yaml
 
 from tests.cluster.kubectl import NEXT_OPERATOR_IMAGE, NEXT_RUNTIME_IMAGE, RUNTIME_IMAGE, CommandError, eventually, run
-from tests.cluster.model import Model, puppet, resource
-from tests.cluster.release import CHART, CRD, OPERATOR
+from tests.cluster.model import Model, busy, puppet, resource
+from tests.cluster.release import API_SERVICE, CHART, CRD, OPERATOR
+
+pytestmark = pytest.mark.alone
 
 
 @pytest.fixture
@@ -22,7 +25,7 @@ def next_chart(tmp_path):
 
 
 def test_one_replica_writes_and_the_other_takes_over_when_it_goes(release, model):
-    model.apply(puppet()).wait_until_ready()
+    model.apply(puppet(suspend=True)).wait_for("Ready", "Suspended")
     leader = release.leader
     (standby,) = set(release.pods) - {leader}
     created = f"Created Deployment {model.kubectl.namespace}/model"
@@ -32,7 +35,7 @@ def test_one_replica_writes_and_the_other_takes_over_when_it_goes(release, model
     release.kubectl("delete", "pod", leader, "--wait=false")
 
     eventually(lambda: release.leader not in (leader, None))
-    assert model.change(scaling={"minReplicas": 2}).wait_until_ready().status["readyReplicas"] == 2
+    assert model.change(suspend=False).wait_until_ready().status["readyReplicas"] == 1
     release.wait_until_running()
 
 
@@ -44,13 +47,46 @@ def test_a_lease_whose_holder_has_died_is_waited_out(release, model):
     assert any("Stopped leading" in release.kubectl("logs", pod) for pod in release.pods)
 
 
+def test_the_operator_carries_on_after_the_api_server_restarts(model):
+    model.apply(puppet(suspend=True)).wait_for("Ready", "Suspended")
+
+    run(*os.environ["JITNEY_TEST_RESTART_API"].split())
+
+    eventually(lambda: model.change(service={"labels": {"seen": "after"}}))
+    eventually(lambda: model.get("service")["metadata"]["labels"]["seen"])
+
+
+def test_a_confined_operator_in_direct_mode_leaves_no_hpa_and_no_metrics_api(kubectl, release, model):
+    model.apply(busy(scaling={"maxReplicas": 2})).wait_for("Autoscaling", "FollowingLoad")
+    kubectl("scale", "deployment/model", "--replicas=2")
+    kubectl.patch("hpa", "model", {"spec": {"behavior": {"scaleDown": {"selectPolicy": "Disabled"}}}})
+    values = {
+        "autoscaling": {"mode": "direct", "scaleDownDelaySeconds": 4},
+        "watchNamespaces": [kubectl.namespace],
+        "networkPolicy": {"enabled": True, "modelNamespaces": [kubectl.namespace]},
+    }
+
+    release.install(values=values)
+
+    model.wait_for("Autoscaling", "FollowingLoad", saying="with no HorizontalPodAutoscaler")
+    assert (model.get("hpa"), kubectl.get("apiservice", API_SERVICE)) == (None, None)
+    # The operator has restarted, and still scales down.
+    model.wait_for_replicas(1)
+    assert kubectl.get("networkpolicy", "jitney-models")
+    account = f"--as=system:serviceaccount:{release.kubectl.namespace}:{OPERATOR}"
+    for action in ("list pods", "get configmaps", "patch deployments"):
+        with pytest.raises(CommandError):
+            run("kubectl", "auth", "can-i", *action.split(), "--namespace=default", account)
+
+
 def test_an_upgrade_updates_the_crd_and_restarts_a_model_only_when_asked(kubectl, release, model, caller, next_chart):
     containers = model.apply(puppet()).wait_until_ready().containers
     novel = resource("novel", puppet(novelty=True))
     with pytest.raises(CommandError, match="unknown field"):
         kubectl.apply(novel, "--dry-run=server")
 
-    release.install(chart=next_chart, operator=NEXT_OPERATOR_IMAGE, runtime=NEXT_RUNTIME_IMAGE)
+    with caller.traffic(model.url, pause_s=0.1, http=1, kept=1, grpc=1):
+        release.install(chart=next_chart, operator=NEXT_OPERATOR_IMAGE, runtime=NEXT_RUNTIME_IMAGE)
 
     assert kubectl.apply(novel, "--dry-run=server")["spec"]["novelty"] is True
     model.change(service={"labels": {"seen-by": "next"}}).wait_until_ready()

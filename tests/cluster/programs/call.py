@@ -1,46 +1,101 @@
-"""Runs in the caller's pod: `once URL [BODY]`, or `traffic URL CLIENTS` until its input closes."""
+"""Runs in the caller's pod, and prints JSON.
 
+`once PROTOCOL URL [BODY [TOKEN]]` makes one call. `traffic URL PAUSE_S PROTOCOL=CLIENTS...` calls until its input
+closes, and for each line of it, and at the end, prints which pods have answered and what has failed.
+"""
+
+import http.client
 import json
 import sys
 import threading
 import uuid
 from collections import Counter
-from urllib.error import HTTPError
-from urllib.request import urlopen
+from urllib.parse import urlsplit
+
+TIMEOUT_S = 200
 
 
-def once(url, body=None):
-    try:
-        with urlopen(url, body and body.encode(), timeout=30) as response:
+def over_http(url, token="", *, kept=False):
+    address = urlsplit(url)
+    connection = http.client.HTTPConnection(address.netloc, timeout=TIMEOUT_S)
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def call(body):
+        try:
+            connection.request("POST" if body else "GET", address.path, body.encode() or None, headers)
+            response = connection.getresponse()
             return response.status, response.read().decode()
-    except HTTPError as error:
-        return error.code, error.read().decode()
+        except Exception:
+            connection.close()
+            raise
+        finally:
+            if not kept:
+                connection.close()
+
+    return call
 
 
-def traffic(url, clients):
-    pods, failures, stop = [], [], threading.Event()
+def over_grpc(url, token=""):
+    """For a puppet. It answers in the form that HTTP does."""
+    import grpc
 
-    def client():
+    from jitney.protocols.open_inference.protobuf import message_class
+
+    address = urlsplit(url)
+    channel = grpc.insecure_channel(f"{address.hostname}:7070", [("grpc.use_local_subchannel_pool", 1)])
+    request, response = message_class("ModelInferRequest"), message_class("ModelInferResponse")
+    infer = channel.unary_unary(
+        "/inference.GRPCInferenceService/ModelInfer", request.SerializeToString, response.FromString
+    )
+    ready = channel.unary_unary("/grpc.health.v1.Health/Check")
+    options = {"timeout": TIMEOUT_S, "metadata": [("authorization", f"Bearer {token}")] if token else []}
+
+    def call(body):
+        inputs = [{"name": "text", "datatype": "UINT8", "shape": [1, len(body)]}]
+        asked = request(model_name=address.path.rpartition("/")[2], inputs=inputs, raw_input_contents=[body.encode()])
+        try:
+            return 200, infer(asked, **options).raw_output_contents[0].decode() if body else ready(b"", **options).hex()
+        except grpc.RpcError as error:
+            return error.code().name, error.details()
+
+    return call
+
+
+PROTOCOLS = {"http": over_http, "kept": lambda url: over_http(url, kept=True), "grpc": over_grpc}
+
+
+def once(protocol, url, body="", token=""):
+    return PROTOCOLS[protocol](url, token)(body)
+
+
+def traffic(url, pause_s, *crowds):
+    clients = [protocol for crowd in crowds for protocol, count in [crowd.split("=")] for _ in range(int(count))]
+    answers, failures, stop = {protocol: Counter() for protocol in clients}, [], threading.Event()
+    tally = {"answers": answers, "failures": failures}
+
+    def client(protocol, call):
         while not stop.is_set():
             item = f"item {uuid.uuid4()}"
             try:
-                status, answer = once(url, item)
+                status, answer = call(item)
             except Exception as error:
                 status, answer = None, repr(error)
             if status == 200 and json.loads(answer)["item"] == item:
-                pods.append(json.loads(answer)["pod"])
+                answers[protocol][json.loads(answer)["pod"]] += 1
+                stop.wait(float(pause_s))
             else:
-                failures.append([status, answer])
+                failures.append([protocol, status, answer])
                 stop.wait(0.5)
 
-    threads = [threading.Thread(target=client) for _ in range(int(clients))]
+    threads = [threading.Thread(target=client, args=(each, PROTOCOLS[each](url))) for each in clients]
     for thread in threads:
         thread.start()
-    sys.stdin.read()
+    for _ in sys.stdin:
+        print(json.dumps(tally), flush=True)
     stop.set()
     for thread in threads:
         thread.join()
-    return {"answers": Counter(pods), "failures": failures}
+    return tally
 
 
 print(json.dumps({"once": once, "traffic": traffic}[sys.argv[1]](*sys.argv[2:])))

@@ -1,9 +1,12 @@
 """A model that does what its parameters say, and reports on its surroundings. With no torch, it starts quickly."""
 
+import json
 import os
 import socket
 import time
 from pathlib import Path
+
+import numpy as np
 
 VERSION = 1
 
@@ -15,6 +18,7 @@ class Model:
             raise RuntimeError(self.parameters["fail"])
         while not Path(self.parameters.get("wait_for", "/")).exists():
             time.sleep(0.1)
+        time.sleep(self.parameters.get("load_s", 0))
         self.ballast = b"x" * self.parameters.get("megabytes", 0) * 2**20
 
     def predict(self, batch):
@@ -22,6 +26,8 @@ class Model:
         return [self.answer(item) for item in batch]
 
     def answer(self, item):
+        if isinstance(item, dict) and "text" in item:  # Over gRPC.
+            return {"json": np.frombuffer(json.dumps(self.answer(item["text"].tobytes().decode())).encode(), np.uint8)}
         answer = {"item": item, "pod": socket.gethostname(), "version": VERSION, "parameters": self.parameters}
         if isinstance(item, dict):
             files = {name: Path(name).read_text() for name in item["files"] if Path(name).exists()}

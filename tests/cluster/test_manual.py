@@ -1,0 +1,16 @@
+"""The manual's YAML, on the real API server."""
+
+import yaml
+
+from tests.manual import documents
+
+# These need other projects, and are checked against those projects' own schemas instead.
+NOT_HERE = ("keda.sh/",)
+
+
+def test_every_object_in_the_manual_can_be_applied(kubectl, tmp_path):
+    objects = [one for _, one in documents() if not one.get("apiVersion", NOT_HERE[0]).startswith(NOT_HERE)]
+    for number, one in enumerate(objects):
+        (tmp_path / f"{number}.yaml").write_text(yaml.safe_dump(one))
+    applied = kubectl("apply", "--dry-run=server", "--validate=strict", f"--filename={tmp_path}", "--output=name")
+    assert len(applied.split()) == len(objects) > 8

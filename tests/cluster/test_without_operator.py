@@ -1,0 +1,124 @@
+"""The operator's parts, run here against the real API server, so that a fault can be put at an exact moment."""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+import kopf
+import pytest
+from kubernetes.aio import client, config
+
+from jitney_operator import handlers
+from jitney_operator.activator.server import Activator
+from jitney_operator.cluster import Cluster
+from jitney_operator.exporter import Exporter
+from jitney_operator.kinds import Key
+from jitney_operator.reconcile.pacer import Pacer
+from jitney_operator.reconcile.reconciler import Reconciler
+from jitney_operator.settings import Images, Site
+from tests.cluster.kubectl import PATIENCE_S
+from tests.cluster.model import Model, puppet
+from tests.cluster.prometheus import api_proxy
+
+pytestmark = pytest.mark.alone
+
+SITE = Site(Images("localhost/absent:1", None), activators=("192.0.2.1",))
+
+
+@pytest.fixture
+def release(_release):
+    _release.uninstall()
+    return _release
+
+
+class CrashError(Exception):
+    pass
+
+
+class Doomed(Cluster):
+    """Stops for good just after a number of writes."""
+
+    def __init__(self, api, writes):
+        super().__init__(api)
+        self.writes_left = writes
+
+    async def _request(self, method, *arguments, **query):
+        answer = await super()._request(method, *arguments, **query)
+        self.writes_left -= method != "GET"
+        if not self.writes_left:
+            raise CrashError
+        return answer
+
+
+async def crashes(key, writes):
+    """Whether an operator that starts with no memory gets as far as that many writes before the model has settled."""
+    configuration = client.Configuration()
+    await config.load_kube_config(client_configuration=configuration)
+    async with client.ApiClient(configuration) as api:
+        pacer = Pacer(None, lambda: SITE, None)
+        reconciler = Reconciler(Doomed(api, writes), None, lambda: SITE, pacer, Activator("", None), Exporter(dict))
+        with suppress(CrashError):
+            for _ in range(3):
+                await reconciler.reconcile(key)
+            return False
+    return True
+
+
+def test_a_crash_after_any_write_changes_nothing_in_the_end(kubectl):
+    spec = puppet(scaling={"minReplicas": 2, "maxReplicas": 3}, pod={"nodeSelector": {"node": "absent"}})
+    for writes in count(1):
+        model, key = Model(kubectl, f"after-{writes}").apply(spec), Key(kubectl.namespace, f"after-{writes}")
+        has_crashed = asyncio.run(crashes(key, writes))
+        assert not asyncio.run(crashes(key, writes=1000))
+
+        deployment = model.get("deployment")
+        assert (deployment["spec"]["replicas"], model.status["replicas"]) == (2, 2)
+        assert deployment["metadata"]["annotations"].get("deployment.kubernetes.io/revision", "1") == "1"
+        assert all(model.get(kind) for kind in ("service", "hpa", "pdb"))
+        if not has_crashed:
+            break
+    assert writes > 7
+
+
+def test_a_watch_that_goes_silent_is_renewed(kubectl, tmp_path):
+    is_silent, keys = [], []
+
+    async def relay(reader, writer):
+        """As a load balancer that has forgotten a connection: nothing more comes through, and nothing is closed."""
+        is_silent.append(False)
+        number = len(is_silent) - 1
+
+        async def pump(source, sink):
+            while data := await source.read(65536):
+                if not is_silent[number]:
+                    sink.write(data)
+
+        api_reader, api_writer = await asyncio.open_connection(*proxy.split(":"))
+        with suppress(OSError):
+            await asyncio.gather(pump(reader, api_writer), pump(api_reader, writer))
+
+    async def watch():
+        seen, settings = asyncio.Queue(), handlers.settings()
+        assert settings.watching.inactivity_timeout < settings.watching.server_timeout
+        settings.watching.inactivity_timeout = 3
+        _, port = (await asyncio.start_server(relay, "127.0.0.1", 0)).sockets[0].getsockname()
+        registry = handlers.registry(seen.put_nowait, Activator("", None))
+        kopf.on.login(registry=registry)(
+            lambda **_: kopf.ConnectionInfo(server=f"http://127.0.0.1:{port}", priority=1000)
+        )
+        tasks = await kopf.spawn_tasks(
+            registry=registry, settings=settings, namespaces=[kubectl.namespace], standalone=True
+        )
+        async with asyncio.timeout(PATIENCE_S):
+            for name in ("before", "after"):
+                Model(kubectl, name).apply(puppet())
+                while (key := await seen.get()) in keys:
+                    pass
+                keys.append(key)
+                is_silent[:] = [True] * len(is_silent)
+        for task in tasks:
+            task.cancel()
+
+    with api_proxy(tmp_path) as proxy:
+        asyncio.run(watch())
+    assert [key.name for key in keys] == ["before", "after"]
