@@ -426,7 +426,7 @@ spec:
                     - external
                   target:
                     description: The value of the metric to aim for, per replica. By default 0.7 for load, 4 for
-                      queueDepth, 16 for concurrency and 0.7 for latency.
+                      queueDepth, 16 for concurrency and 0.35 for latency.
                     type: number
                     maximum: 1000000
                     minimum: 0

@@ -186,7 +186,7 @@ class Resources(Section):
     """The most that the container may use. Thread counts follow the CPU limit. For GPUs, set gpu.count."""
 
 
-DEFAULT_TARGETS = {"load": 0.7, "queueDepth": 4.0, "concurrency": 16.0, "latency": 0.7}
+DEFAULT_TARGETS = {"load": 0.7, "queueDepth": 4.0, "concurrency": 16.0, "latency": 0.35}
 
 
 class Scaling(Section):
@@ -200,7 +200,7 @@ class Scaling(Section):
     leaves the count to an autoscaler of your own."""
     target: Target | None = None
     """The value of the metric to aim for, per replica. By default 0.7 for load, 4 for queueDepth, 16 for concurrency
-    and 0.7 for latency."""
+    and 0.35 for latency."""
     scale_to_zero_after: PositiveDuration = Duration("10m")
     """With minReplicas 0, how long a model goes without a request before it gives up its pods."""
     wake_timeout: PositiveDuration = Duration("10m")
