@@ -8,6 +8,7 @@ import asyncio
 import math
 import os
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +25,7 @@ import yaml
 from benchmarks import BenchmarkError, traffic
 from benchmarks.client import post
 from benchmarks.machine import describe
-from benchmarks.processes import ProcessTree, end_all
+from benchmarks.processes import INTERRUPTS, ProcessTree, end_all
 from benchmarks.scaling import page
 from benchmarks.scaling.client import Client
 from benchmarks.servers.jitney import HF_URI
@@ -139,6 +140,8 @@ async def readings(subject: Subject, port: int, capacity_per_s: float) -> list[f
 @click.option("--trial-seconds", default=6.0, help="How long each rate is tried in the search for capacity.")
 @click.option("--write-docs", is_flag=True, help="Put the table in docs/load.md.")
 def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None:
+    for number in INTERRUPTS:  # So that the server is ended on the way out, whichever signal it is.
+        signal.signal(number, signal.default_int_handler)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # A full queue is a connection each.
     rows, errors = [], []
