@@ -4,7 +4,7 @@ FRAME = '  File "model.py", line 3, in predict\n    return labels["private words
 
 
 def test_quoted_and_long_pieces_of_the_payload_are_taken_out_and_the_rest_stays():
-    payload = ("text/plain", memoryview(b"ann said private words here"))
+    payload = ("text/plain", b"ann said private words here")
     trace = f"{FRAME}KeyError: 'ann' is not in 'labels'\nValueError: cannot use private words here today"
     assert without(payload, trace) == (
         f"{FRAME}KeyError: '[request data]' is not in 'labels'\nValueError: cannot use[request data] today"
