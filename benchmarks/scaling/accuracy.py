@@ -6,32 +6,27 @@ of that rate, the least first.
 
 import asyncio
 import math
-import os
 import resource
 import signal
-import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 import uvloop
-import yaml
 
 from benchmarks import BenchmarkError, traffic
 from benchmarks.client import post
 from benchmarks.machine import describe
-from benchmarks.processes import INTERRUPTS, ProcessTree, end_all
+from benchmarks.processes import INTERRUPTS
 from benchmarks.scaling import page
 from benchmarks.scaling.client import Client
+from benchmarks.served import serving
 from benchmarks.servers.jitney import HF_URI
-from benchmarks.servers.launch import CORES, free_port
+from benchmarks.servers.launch import CORES
 from benchmarks.workloads import texts
-from jitney_spec.resource import API_VERSION, KIND
 
 SHARES = (0.25, 0.5, 1.0, 2.0)
 TOLERANCE = 0.2
@@ -70,24 +65,10 @@ SUBJECTS = {
 @contextmanager
 def served(subject: Subject) -> Iterator[int]:
     """Yields the port, once the model is ready."""
-    with TemporaryDirectory() as folder:
-        file, log, port = Path(folder, "model.yaml"), Path(folder, "server.log"), free_port()
-        spec = {"model": dict(subject.model), "latencyTarget": f"{subject.latency_target_s * 1000:.0f}ms"}
-        file.write_text(
-            yaml.safe_dump({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": "m"}, "spec": spec})
-        )
-        command = [Path(sys.executable).with_name("jitney"), "serve", file, "--port", str(port), "--grpc-port", "0"]
-        # A model whose threads fill the cores stalls whenever the client runs, and then has no steady capacity.
-        variables = os.environ | {"OMP_NUM_THREADS": str(max(1, CORES - 1))}
-        server = ProcessTree(list(map(str, command)), variables, log)
-        try:
-            while "Ready: " not in log.read_text():
-                if server.root.poll() is not None:
-                    raise BenchmarkError(f"the server did not start:\n{log.read_text()}")
-                time.sleep(0.05)
-            yield port
-        finally:
-            end_all([server])
+    spec = {"model": dict(subject.model), "latencyTarget": f"{subject.latency_target_s * 1000:.0f}ms"}
+    # A model whose threads fill the cores stalls whenever the client runs, and then has no steady capacity.
+    with serving(spec, OMP_NUM_THREADS=str(max(1, CORES - 1))) as (port, _):
+        yield port
 
 
 async def offer(client: Client, subject: Subject, per_s: float, seconds: float) -> list[asyncio.Task[float]]:

@@ -5,6 +5,7 @@ import random
 import re
 import resource
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import median
 
@@ -14,14 +15,27 @@ import orjson
 import psutil
 
 from benchmarks import BenchmarkError, traffic
-from benchmarks.client import closed_loop, open_loop
-from benchmarks.strain.server import MODELS, request, served, status_of
+from benchmarks.client import closed_loop, open_loop, post
+from benchmarks.served import serving
 
+_MODELS = {"no cost": {}, "1 ms a row": {"row_s": 0.001}, "20 ms a batch": {"batch_s": 0.02}}
 _CONNECTIONS = 64
 _ROUNDS = 3
 _ROUND_S = 2
 _OVERLOAD_S = 8
 _DEADLINE_S = 0.5
+
+
+def served(parameters: dict[str, float]) -> AbstractContextManager[tuple[int, psutil.Process]]:
+    return serving({"model": {"uri": str(Path(__file__).with_name("model.py")), "parameters": parameters}})
+
+
+def request(body: bytes, media_type: str = "text/plain", **headers: str) -> bytes:
+    return post("/predictions/m", {"Content-Type": media_type, **headers}, body)
+
+
+def status_of(reply: bytes) -> int:
+    return int(reply[9:12])
 
 
 def _rate(port: int, count: int, bad: bytes = b"fine") -> float:
@@ -36,7 +50,7 @@ def _rate(port: int, count: int, bad: bytes = b"fine") -> float:
 
 def failures() -> Iterator[str]:
     yield "| Model | Requests a second | Left, with 1% raising early | Raising late |\n|---|--:|--:|--:|"
-    for title, parameters in MODELS.items():
+    for title, parameters in _MODELS.items():
         with served(parameters) as (clean, _), served(parameters) as (early, _), served(parameters) as (late, _):
             count = round(_rate(clean, 1000) * _ROUND_S)
             runs = ((clean, b"fine"), (early, b"bad early"), (late, b"bad late"))
@@ -82,7 +96,8 @@ def sizes() -> Iterator[str]:
 
 def _cost(one: bytes) -> tuple[float, float]:
     """The median time, and how far the peak memory of the front and the worker rose."""
-    with served({}) as (port, processes):
+    with served({}) as (port, front):
+        processes = [front, *front.children()]
         before = _peak_mb(processes)
         timing, replies = closed_loop(port, [one] * 5, 1)
         if set(map(status_of, replies)) != {200}:
