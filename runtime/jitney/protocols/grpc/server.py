@@ -19,6 +19,9 @@ from jitney.protocols.grpc.health import Health
 from jitney.protocols.sockets import address_of, listen
 
 _LAST_WRITES_S = 0.5
+_QUIET_S = 2
+# grpcio varies each connection's age by a tenth.
+_OLDEST_RATIO = 1.15
 
 
 class GrpcServer:
@@ -26,6 +29,8 @@ class GrpcServer:
         self._catalog = loader.catalog
         self._stop: asyncio.Future[tuple[int, int]] = asyncio.Future()
         self._is_hurried = False
+        self._arrivals = _Arrivals()
+        self._oldest_s = _OLDEST_RATIO * (max_connection_age_s or 0)
         options = {
             "grpc.so_reuseport": 0,  # Or a second server would share the port, and say nothing.
             "grpc.max_receive_message_length": door.max_body_bytes,
@@ -35,6 +40,8 @@ class GrpcServer:
         }
         services = [make(loader) for make in door.services]
         handlers = [*([_Gate(door.guard)] if door.guard else []), *(service.handler() for service in services)]
+        if max_connection_age_s:
+            handlers.insert(0, self._arrivals)
         self._server = grpc.aio.server(handlers=handlers, options=list(options.items()))
         health = health_pb2.DESCRIPTOR.services_by_name["Health"]
         health_pb2_grpc.add_HealthServicer_to_server(Health(self._catalog), self._server)
@@ -60,6 +67,8 @@ class GrpcServer:
         try:
             lame_duck_s, drain_s = await self._stop
             await self._wait_while(lambda: True, lame_duck_s)
+            # Stopping cancels a call that is just arriving. So busy connections are left to move on with age.
+            await self._wait_while(lambda: monotonic() - self._arrivals.last < _QUIET_S, self._oldest_s)
             stopping = asyncio.ensure_future(self._server.stop(drain_s))
             await self._wait_while(lambda: not stopping.done() and self._is_busy(), drain_s)
         finally:
@@ -89,8 +98,17 @@ class GrpcServer:
             raise StartupError(f"cannot use {certificate} and {key} for TLS ({error}); give both as PEM.") from None
 
 
+class _Arrivals:
+    """A handler that takes no call, and notes when the last one came."""
+
+    last = float("-inf")
+
+    def service(self, _: Any) -> None:
+        self.last = monotonic()
+
+
 class _Gate:
-    """The first handler. It takes the calls that the guard turns away, and so their messages are never parsed."""
+    """A handler that takes the calls that the guard turns away, and so their messages are never parsed."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
