@@ -31,3 +31,5 @@ TERMINATION_LOG = PurePosixPath("/dev/termination-log")
 # After SIGTERM the runtime keeps taking requests this long, while the cluster stops routing to it.
 # Then it answers those that it holds, which takes at most `batching.timeout`.
 LAME_DUCK_S = 5
+# In between, it may go on for this long for gRPC clients that are still calling on an old connection.
+LAST_CONNECTIONS_S = 25

@@ -36,6 +36,7 @@ _AS_WRITTEN = (
     "runtimeClassName",
 )
 _EXIT_S = 5
+_GRACE_S = pod.LAME_DUCK_S + pod.LAST_CONNECTIONS_S + _EXIT_S
 
 
 def pod_spec(model: InferenceModel, image: str, copy_name: str | None) -> Manifest:
@@ -53,7 +54,7 @@ def pod_spec(model: InferenceModel, image: str, copy_name: str | None) -> Manife
             "automountServiceAccountToken": False,
             # A Service named jitney would otherwise set JITNEY_PORT.
             "enableServiceLinks": False,
-            "terminationGracePeriodSeconds": math.ceil(pod.LAME_DUCK_S + model.spec.batching.timeout.seconds + _EXIT_S),
+            "terminationGracePeriodSeconds": math.ceil(_GRACE_S + model.spec.batching.timeout.seconds),
             **{name: value for name, value in users.as_written().items() if name in _AS_WRITTEN},
         }
     )
