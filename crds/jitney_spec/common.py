@@ -1,0 +1,30 @@
+"""The names and types that every part of the resource uses."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints
+
+from jitney_spec.schema import Rule, Section, matches
+
+GROUP = "jitney.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "InferenceModel"
+PLURAL = "inferencemodels"
+MODEL_LABEL = f"{GROUP}/model"
+
+# A piece of a Kubernetes object that is handed on as written. The API server checks it when the operator applies it.
+Passed = dict[str, Any]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Text = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+
+
+def name_of(kind: str) -> Rule:
+    return matches(
+        "[a-z0-9]([-a-z0-9.]*[a-z0-9])?", f"must be a {kind}'s name: lower-case letters, digits, dashes, dots"
+    )
+
+
+class SecretRef(Section):
+    name: Annotated[str, StringConstraints(max_length=253), name_of("Secret")]
+    """The Secret's name, in the model's namespace."""
