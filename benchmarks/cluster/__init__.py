@@ -1,0 +1,1 @@
+"""How quickly the operator acts, on the real Kubernetes that `tests/cluster/run --exec` starts."""
