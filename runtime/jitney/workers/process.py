@@ -139,7 +139,7 @@ class Worker:
             messages = self._reports.read()
         except EOFError:
             messages = []
-            self._close()
+            self._stop_reading()
             if not self._load_outcome.done():
                 self._load_outcome.set_result(None)
         for message in messages:
@@ -159,16 +159,18 @@ class Worker:
             case _ if not self._load_outcome.done():
                 self._load_outcome.set_result(message)
 
+    def _stop_reading(self) -> None:
+        if self._reports.socket.fileno() >= 0:
+            self._loop.remove_reader(self._reports.socket)
+            self._reports.socket.close()
+
     def _close(self) -> None:
-        if self._reports.socket.fileno() < 0:
-            return
         try:
             self._orders.socket.recv(1, socket.MSG_DONTWAIT)
         except OSError as error:  # A socket is reset if its other end was closed with something still to read.
             self.missed_last_batch |= isinstance(error, ConnectionResetError)
         self._questions.close()
-        self._loop.remove_reader(self._reports.socket)
-        self._reports.socket.close()
+        self._stop_reading()
         self._orders.socket.close()
         with suppress(OSError):
             self._notices.socket.shutdown(socket.SHUT_RDWR)
