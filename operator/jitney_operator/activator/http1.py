@@ -11,7 +11,8 @@ from jitney_spec.pod import HTTP_PORT
 _END_OF_HEAD = b"\r\n\r\n"
 _MAX_KEPT_BYTES = 64 * 1024
 _HEAD_S = 30
-_REQUEST_LINE = re.compile(rb"([A-Z]+) ([^ ?]+)\S* HTTP/1\.[01]\r\n")
+# Possessive, or a long target with no end would take quadratic time, on the loop that serves every model.
+_REQUEST_LINE = re.compile(rb"([A-Z]+) ([^ ?]++)\S*+ HTTP/1\.[01]\r\n")
 _CONNECTION = re.compile(rb"\r\nconnection:[^\r]*", re.IGNORECASE)
 # A sleeping model is healthy: a load balancer that heard otherwise would never send the request that wakes it.
 _CHECKS = {
