@@ -4,6 +4,7 @@ import gzip
 import io
 import socket
 import zlib
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -76,6 +77,8 @@ def test_waiting_bytes_are_bounded_and_do_not_crowd_out_small_requests(server):
         with Triton(server, "grpc") as triton, pytest.raises(InferenceServerException, match="large requests already"):
             triton.infer({"x": np.zeros(70 * MIB, np.uint8)})
         small = server.enqueue(content="small")
+        # Not through /dev/shm, of which a pod has 64 MB.
+        eventually(lambda: "/memfd:jitney" in Path(f"/proc/{server.workers[0].pid}/maps").read_text())
     finally:
         (server.folder / "hold").unlink()
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")

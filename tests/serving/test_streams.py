@@ -135,3 +135,14 @@ def test_generate_stream_sends_an_event_for_each_part(talker):
         {"model_name": "m", "model_version": "1", "id": "x", "output": "a"},
         {"error": "the model raised RuntimeError: lost the thread"},
     ]
+
+
+def test_a_stream_is_finished_before_the_server_stops(talker):
+    server = talker()
+    with listen(server, "first", "!wait", "last") as reply:
+        server.process.terminate()
+        server.wait_for_log("Stopping")
+        (server.folder / "go").touch()
+        reply.read()
+    assert events(reply) == ["first", "last"]
+    assert server.process.wait(60) == 0

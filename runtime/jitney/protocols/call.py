@@ -21,6 +21,7 @@ from jitney_spec import Duration
 
 CLIENT_CLOSED_REQUEST = 499
 NEVER_QUEUED: Headers = ((b"server-timing", b"queue;dur=0, model;dur=0"), (b"jitney-batch-size", b"0"))
+_TIMING_LINES = b"server-timing: queue;dur=%.3f, model;dur=%.3f\r\njitney-batch-size: %d\r\nx-request-id: %s\r\n"
 
 
 class Call:
@@ -99,6 +100,13 @@ class Call:
             (ID_HEADER, self.id),
         )
 
+    def timing_lines(self) -> bytes:
+        """The same, as they stand in an HTTP/1 head, and in one step."""
+        if (request := self._request) is None:
+            return _TIMING_LINES % (0, 0, 0, self.id)
+        queue_s = (request.started or monotonic()) - self._arrived
+        return _TIMING_LINES % (queue_s * 1e3, request.model_s * 1e3, request.batch_rows, self.id)
+
     def close(self, status: int) -> None:
         """Count it. Whatever has not run yet never will."""
         request, service, now = self._request, self.service, monotonic()
@@ -108,7 +116,9 @@ class Call:
         if request is None:
             service.metrics.count_request(status, 0, now - self._arrived, None, 0.0)
         else:
-            self._leave(request, now)
+            if request.id in service.dispatcher.backlog.open or self._split or request.stream or request.step:
+                self._leave(request, now)
+            self._request = self._split = None  # Or a cycle through `on_done` would keep the body.
             self._count(request, status, now)
         if status >= 400 or service.journal.wants_all:
             ran = (request.started, request.model_s, request.batch_rows) if request else (None, 0.0, 0)
@@ -156,11 +166,10 @@ class Call:
         if request.step and dispatcher.sequences:
             dispatcher.sequences.leave(request.step, now)
             asyncio.get_running_loop().call_soon(dispatcher.dispatch)  # Its place may be free.
-        self._request = self._split = None  # Or a cycle through `on_done` would keep the body.
-        self.service.metrics.in_flight -= 1
 
     def _count(self, request: Request, status: int, now: float) -> None:
         metrics, dispatcher, total_s = self.service.metrics, self.service.dispatcher, now - self._arrived
+        metrics.in_flight -= 1
         answered = request.started and request.error is None and status != CLIENT_CLOSED_REQUEST
         queue_s = (request.started or now) - self._arrived
         metrics.count_request(status, request.rows if answered else 0, total_s, queue_s, request.model_s)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from http import HTTPStatus
 from time import monotonic
+from typing import Any
 
 from jitney.errors import ServingError
 from jitney.scheduling.blame import Trial
@@ -62,6 +63,17 @@ class Backlog:
         if self.drop(request):
             request.error = error
             request.on_done(request)
+
+    def answer(self, request: Request, value: Any, *, failed: bool) -> None:
+        """What a worker made of a request that is open. Every request passes here, so it takes the short way."""
+        del self.open[request.id]
+        self.waiting.pop(request.id, None)
+        request.worker = None
+        if failed:
+            request.error = value
+        else:
+            request.parts.append(value)
+        request.on_done(request)
 
     def still_open(self, requests: Iterable[Request]) -> list[Request]:
         return [request for request in requests if request.id in self.open]

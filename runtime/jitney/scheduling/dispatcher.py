@@ -18,7 +18,7 @@ from jitney.scheduling.retries import Retries
 from jitney.scheduling.sequences import Sequences
 from jitney.scheduling.streams import STREAM, Streams
 from jitney.telemetry.metrics import Metrics
-from jitney.workers.messages import END, PART, Call, Report
+from jitney.workers.messages import ERROR, Call, Report
 from jitney.workers.process import Worker
 from jitney_spec import Spec
 
@@ -179,11 +179,8 @@ class Dispatcher:
                 if request and call is None:
                     lane.heard_from(request, monotonic())
                 self.streams.on_event(request_id, kind, value)
-            elif kind == PART:
-                request.parts.append(value)
             else:
-                request.worker = None
-                backlog.finish(request, None if kind == END else value)
+                backlog.answer(request, value, failed=kind == ERROR)
 
         if call and ran:
             _, model_s, prepare_s, _, failure = call

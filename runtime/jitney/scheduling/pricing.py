@@ -12,7 +12,8 @@ from jitney.scheduling.request import ROWS, Request
 from jitney.scheduling.tally import Tally
 
 _REMEMBERED = 256
-_REPRICE_AFTER_S = 5.0
+# Steps with traffic, so that a replica that is often idle does not pay for it at the start of each spell of work.
+_REPRICE_AFTER_STEPS = 10
 # The cost model takes what it has not seen to be free, so it is believed only this far beyond the largest batch yet.
 _MOST_EXTRAPOLATION = 4
 # About what a new replica takes to start. A backlog that is gone by then is no reason for one.
@@ -28,7 +29,7 @@ class BatchPricing:
         self._estimates = estimates
         self._offered_rows = Tally(now)
         self._capacity: Capacity | None = None
-        self._priced_at = -math.inf
+        self._steps_since_priced = 0
         self._priced_with = (0, 0)
         self._mean_rows = 1.0
         self._busy_s = self._expected_s = self._expected_so_far_s = 0.0
@@ -36,7 +37,7 @@ class BatchPricing:
     def load(self, rows: int, refused: float, waiting: Collection[Request], now: float) -> float | None:
         """Given what came since it was last asked. None while nothing is known of the model's cost."""
         if rows:
-            self._reprice(now)
+            self._reprice()
         self._offered_rows.add(rows + refused * self._mean_rows, now)
         if self._capacity is None:
             return None
@@ -65,12 +66,14 @@ class BatchPricing:
     def _memory_s(self) -> float:
         return max(_OVERHEAD_MEMORY_S, _OVERHEAD_MEMORY_CALLS * self._capacity.lone_s if self._capacity else 0)
 
-    def _reprice(self, now: float) -> None:
+    def _reprice(self) -> None:
         estimates = self._estimates
         knowledge = (estimates.calls.bit_length(), estimates.limits.workers)
-        if not estimates.most_rows or (now - self._priced_at < _REPRICE_AFTER_S and knowledge == self._priced_with):
+        self._steps_since_priced += 1
+        is_fresh = self._capacity and self._steps_since_priced < _REPRICE_AFTER_STEPS and knowledge == self._priced_with
+        if is_fresh or not estimates.most_rows:
             return
-        self._priced_at, self._priced_with = now, knowledge
+        self._steps_since_priced, self._priced_with = 0, knowledge
         rows = [rows for rows, _ in self.shapes]
         self._mean_rows, estimates.usual_rows = fmean(rows), median_low(rows)
         doubt_s = self._memory_s() / 20  # Busy time is only sampled, so a little of it says little.

@@ -1,6 +1,7 @@
 """One model, as the protocols see it: a queue, the workers behind it, and whether it can take requests."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from time import monotonic, process_time
 
@@ -42,6 +43,8 @@ class Service:
         self.dispatcher = Dispatcher(self.spec, self.metrics)
         self.pool = Pool(self, support)
         self._has_started = False
+        self._longest_wait_s = math.inf
+        """Behind a full queue. A longer timeout needs no closer look."""
         self._ticker: asyncio.Task[None] | None = None
 
     @property
@@ -87,7 +90,9 @@ class Service:
             return signature
         if waiting >= self.spec.batching.max_queue_size:
             problem = f"the queue is full, with {waiting} requests"
-        elif priority <= 0 and (wait_s := dispatcher.load.wait_s(waiting)) > timeout_s:  # Others go ahead of the line.
+        elif timeout_s >= self._longest_wait_s or priority > 0:  # Those with a priority go ahead of the line.
+            return signature
+        elif (wait_s := dispatcher.load.wait_s(waiting)) > timeout_s:
             problem = f"{waiting} requests are waiting, and this one would time out in the {wait_s:.3g} s they take"
         else:
             return signature
@@ -138,6 +143,7 @@ class Service:
                 busy_workers=dispatcher.busy_workers,
                 front_cpu_s=process_time(),
             )
+            self._longest_wait_s = dispatcher.load.wait_s(self.spec.batching.max_queue_size)
 
     def _levels(self) -> Levels:
         return Levels(

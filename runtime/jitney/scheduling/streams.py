@@ -9,7 +9,7 @@ from typing import Any, Self
 from jitney.errors import ServingError, unavailable
 from jitney.scheduling.backlog import Backlog
 from jitney.scheduling.request import Request
-from jitney.workers.messages import END, PART, STREAM_WINDOW, Grant
+from jitney.workers.messages import ERROR, LAST, PART, STREAM_WINDOW, Grant
 from jitney.workers.process import Worker
 
 STREAM = "stream"
@@ -100,7 +100,9 @@ class Streams:
         """A request in a batch becomes a stream by sending a part before its call has returned."""
         stream, request = self._open.get(request_id), self._backlog.open.get(request_id)
         if kind != PART:
-            self._let_go(stream, request, None if kind == END else value)
+            if stream and kind == LAST:
+                stream.deliver(value)
+            self._let_go(stream, request, value if kind == ERROR else None)
         elif stream:
             stream.deliver(value)
         elif request:

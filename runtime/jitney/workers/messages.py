@@ -19,6 +19,7 @@ from jitney.telemetry.custom import Sample
 PART: Final = 0
 END: Final = 1
 ERROR: Final = 2
+LAST: Final = 3
 STREAM_WINDOW: Final = 16
 """How many parts a request may send before its first `Grant`."""
 
@@ -32,8 +33,11 @@ Batch = tuple[list[Job], float | None, bool]
 answered. With `streams`, each job is a stream to start, and there is no `Call`.
 """
 
-Event = tuple[int, Literal[0, 1, 2], Any]
-"""`(request, PART, answer)`, `(request, END, None)` or `(request, ERROR, ServingError)`."""
+Event = tuple[int, Literal[0, 1, 2, 3], Any]
+"""`(request, PART, answer)`, `(request, END, None)` or `(request, ERROR, ServingError)`.
+
+`(request, LAST, answer)` is a part and the end in one, as a call's result is.
+"""
 
 Call = tuple[float, float, float, Sequence[int], ServingError | None]
 """`(started, model_s, prepare_s, skipped, failure)`, for the oldest batch that the worker held.

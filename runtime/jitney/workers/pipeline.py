@@ -15,7 +15,7 @@ from jitney.formats.interface import PENDING, Predictor
 from jitney.workers import failures, streams
 from jitney.workers.channel import Channel
 from jitney.workers.halves import Halves
-from jitney.workers.messages import END, ERROR, FREE, PART, Call, Event, Job
+from jitney.workers.messages import ERROR, FREE, LAST, Call, Event, Job
 from jitney.workers.outlets import Outlet, Outlets
 from jitney.workers.threads import Governor
 
@@ -167,7 +167,7 @@ class Pipeline:
                 events.append((request, ERROR, failures.logged(result, payload, about_input=True)))
                 continue
             try:
-                events += ((request, PART, self._predictor.finish(result, payload)), (request, END, None))
+                events.append((request, LAST, self._predictor.finish(result, payload)))
             except BaseException as error:
                 events.append((request, ERROR, failures.logged(error, payload)))
         for outlet in work.outlets.values():

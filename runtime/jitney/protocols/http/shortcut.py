@@ -7,6 +7,7 @@ a stream, a chunked, compressed or large body, `Expect`, pipelining or HTTP/1.0,
 
 import asyncio
 from collections.abc import Mapping
+from functools import lru_cache
 from time import monotonic
 from typing import Any
 
@@ -120,17 +121,20 @@ class Shortcut(Connection):
 
     def _respond(self, cycle: _Cycle, reply: Reply, *, has_company: bool = False) -> None:
         status, headers, body = reply
-        fields = [*self.server_state.default_headers, *headers, *cycle.call.timing()]
-        if status not in (204, 304):
-            fields.append((b"content-length", b"%d" % len(body)))
-        message = (
-            head_of(status, fields) + (b"\r\n\r\n" if cycle.keep_alive else b"\r\nconnection: close\r\n\r\n") + body
+        message = b"%s%s%s%s\r\n%s" % (
+            _first_lines(status, *self.server_state.default_headers, *headers),
+            cycle.call.timing_lines(),
+            b"" if status in (204, 304) else b"content-length: %d\r\n" % len(body),
+            b"" if cycle.keep_alive else b"connection: close\r\n",
+            body,
         )
         cycle.response_started = True
         if has_company:  # A batch's replies are all made and then all written, which keeps each loop in cache.
-            self.loop.call_soon(self._finish, cycle, message)
+            if not _unwritten:
+                self.loop.call_soon(_write_all)
+            _unwritten.append((self, cycle, message))
         else:
-            self._finish(cycle, message)
+            self.finish(cycle, message)
         self._unanswered = None
         cycle.call.close(status)
 
@@ -156,13 +160,13 @@ class Shortcut(Connection):
                 self._respond(cycle, error_reply(error))
                 return
             status, cycle.keep_alive = error.status, False
-            self._finish(cycle, b"")  # Chunks have no way to say so but to stop short of their end.
+            self.finish(cycle, b"")  # Chunks have no way to say so but to stop short of their end.
         else:
-            self._finish(cycle, b"0\r\n\r\n")
+            self.finish(cycle, b"0\r\n\r\n")
         self._unanswered = None
         cycle.call.close(status)
 
-    def _finish(self, cycle: _Cycle, data: bytes) -> None:
+    def finish(self, cycle: _Cycle, data: bytes) -> None:
         cycle.response_complete = True
         if self.transport.is_closing():
             return
@@ -171,3 +175,18 @@ class Shortcut(Connection):
             self.transport.close()
         elif self.pipeline:
             self.on_response_complete()
+
+
+_unwritten: list[tuple[Shortcut, _Cycle, bytes]] = []
+
+
+def _write_all() -> None:
+    replies, _unwritten[:] = list(_unwritten), []
+    for connection, cycle, message in replies:
+        connection.finish(cycle, message)
+
+
+@lru_cache(maxsize=64)
+def _first_lines(status: int, *fields: tuple[bytes, bytes]) -> bytes:
+    """Most replies within one second have the same."""
+    return head_of(status, list(fields)) + b"\r\n"
