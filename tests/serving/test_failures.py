@@ -75,6 +75,12 @@ def test_a_request_that_its_worker_never_read_is_not_blamed_for_its_death(starte
     assert innocent.result().status_code == 200
 
 
+def test_its_batch_mates_do_not_wait_out_max_delay_again(started, tmp_path):
+    server = started(Puppet(tmp_path, batching={"maxBatchSize": 2, "maxDelay": "50m", "timeout": "1h"})).ready()
+    guilty, innocent = server.enqueue({"id": 0, "do": "raise"}), server.send({"id": 1})
+    assert [guilty.result().status_code, innocent.result(60).status_code] == [500, 200]
+
+
 def test_without_retry_nothing_runs_twice(puppet):
     server = puppet(batching={"retry": False})
     assert [reply.status_code for reply in server.together(*crowd_with({"do": "raise"}))] == [500] * 6

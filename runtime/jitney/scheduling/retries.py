@@ -21,7 +21,7 @@ class Retries:
         """Those of its suspects that are still wanted and, if it takes company, the oldest that fit in beside them."""
         run = self._backlog.still_open(trial.suspects)
         if not run:
-            self._backlog.put_back(trial.others)
+            self._release(trial.others)
         elif trial.takes_company:
             rows, size = shape_of(run)
             room = min(self._estimates.rows_that_fit(size), self.budget.most_rows) - rows
@@ -50,14 +50,15 @@ class Retries:
 
         again = self._may_run_again(ran, error, is_alone=len(ran) == 1)
         suspects = [request for request in again if trial is None or request in trial.suspects]
-        backlog.put_back([*(trial.others if trial else ()), *(request for request in again if request not in suspects)])
+        self._release(trial.others if trial else ())
+        self._release([request for request in again if request not in suspects])
         if suspects:
             takes_company = not is_out_of_memory and self.budget.favours_company(size, cost, max_rows)
             backlog.trials.appendleft(next_trial(suspects, takes_company=takes_company))
 
     def not_sent(self, run: Sequence[Request], error: OSError | RecursionError, trial: Trial | None) -> None:
         """There was no memory or descriptor left for a large batch, or one of its requests cannot be pickled."""
-        self._backlog.put_back(trial.others if trial else ())
+        self._release(trial.others if trial else ())
         self._backlog.hand_over(run, None)
         if len(run) > 1:
             self._backlog.trials.extendleft(Trial([request]) for request in reversed(run))
@@ -68,13 +69,20 @@ class Retries:
 
     def worker_died(self, lane: Lane, error: ServingError) -> None:
         """Each death costs a reload, so the suspects run one at a time and not in halves."""
-        batches, innocent = list(lane.batches), list(lane.trial.others if lane.trial else ())
+        batches = list(lane.batches)
+        self._release(lane.trial.others if lane.trial else ())
         if lane.worker.missed_last_batch and batches and not batches[-1][0].step:
-            innocent += batches.pop()
-        self._backlog.put_back(innocent)
+            self._backlog.put_back(batches.pop())
         suspects = [request for batch in batches for request in batch]
         again = self._may_run_again(suspects, error, is_alone=len(suspects) == 1)
         self._backlog.trials.extendleft(Trial([request]) for request in reversed(again))
+
+    def _release(self, requests: Sequence[Request]) -> None:
+        """No longer suspected. They go back to the queue, unless `maxDelay` would hold them there a second time."""
+        if requests and self._estimates.limits.max_delay_s:
+            self._backlog.trials.append(Trial(requests))
+        else:
+            self._backlog.put_back(requests)
 
     def _may_run_again(self, requests: Sequence[Request], error: ServingError, *, is_alone: bool) -> list[Request]:
         """The rest get the error."""
