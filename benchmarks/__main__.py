@@ -2,25 +2,23 @@
 
 import gc
 import shutil
-import signal
 import time
 from contextlib import closing
 from pathlib import Path
 
 import click
 
-from benchmarks import ROOT, WORK, BenchmarkError, Device, machine, plot, table
+from benchmarks import WORK, BenchmarkError, Device, machine, pages, plot, table
 from benchmarks.contest import Contest, Options
 from benchmarks.entries import JITNEY, SERVERS, Entry
 from benchmarks.environments import environment
 from benchmarks.pool import Pool
-from benchmarks.processes import INTERRUPTS
+from benchmarks.processes import prepare_to_run_servers
 from benchmarks.ranking import Column
 from benchmarks.results import Results, Sample
 from benchmarks.workloads import WORKLOADS
 
-PAGE = ROOT / "docs" / "speed.md"
-PLOT = PAGE.with_suffix(".png")
+PLOT = pages.DOCS / "speed.png"
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -50,8 +48,7 @@ def main(
     write_docs: bool,
 ) -> None:
     """Compare jitney with its peers. --workload and --server may be repeated; by default all run."""
-    for number in INTERRUPTS:  # So that the servers are ended on the way out, whichever signal it is.
-        signal.signal(number, signal.default_int_handler)
+    prepare_to_run_servers()
     try:
         if report is None:
             options = Options(
@@ -106,7 +103,7 @@ def publish(file: Path, write_docs: bool) -> None:
     click.echo(f"The table and the plot are in {file.parent}", err=True)
     if write_docs:
         picture = f"![Each server's latency and throughput]({PLOT.name})\n"
-        PAGE.write_text(table.spliced(PAGE.read_text(), f"{picture}\n{markdown}"))
+        pages.write("speed.md", "results", f"{picture}\n{markdown}")
         shutil.copy(file.with_name("plot.png"), PLOT)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks import pages
 from benchmarks.workloads import texts
 from jitney.formats import detect
 from jitney.formats.interface import Placement
@@ -41,21 +42,14 @@ def positives(*setting: str) -> NDArray[np.float64]:
 def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     true_embeddings, true_positives = embeddings(), positives()
-    print(
-        "| Engine | Precision | MiniLM: mean cosine | Lowest | DistilBERT: labels changed | Largest change in a score |"
-    )
-    print("|---|---|--:|--:|--:|--:|")
+    rows = []
     for setting in SETTINGS:
         cosines, scores = (embeddings(*setting) * true_embeddings).sum(1), positives(*setting)
         changed, drift = np.sum((scores > 0.5) != (true_positives > 0.5)), np.abs(scores - true_positives).max()
-        cells = (
-            *setting,
-            f"{cosines.mean():.5f}",
-            f"{cosines.min():.5f}",
-            f"{changed} of {len(scores)}",
-            f"{drift:.4f}",
-        )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        figures = (f"{cosines.mean():.5f}", f"{cosines.min():.5f}", f"{changed} of {len(scores)}", f"{drift:.4f}")
+        rows.append((*setting, *figures))
+    headings = ("MiniLM: mean cosine:", "Lowest:", "DistilBERT: labels changed:", "Largest change in a score:")
+    print(pages.grid(("Engine", "Precision", *headings), rows))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import yaml
 from benchmarks import BenchmarkError
 from benchmarks.processes import ProcessTree, end_all
 from benchmarks.servers.launch import free_port
-from jitney_spec.resource import API_VERSION, KIND
+from jitney_spec.names import API_VERSION, KIND
 
 
 @contextmanager

@@ -1,15 +1,14 @@
 """The results as Markdown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from benchmarks import BenchmarkError
 from benchmarks.entries import BARE, JITNEY_HF, JITNEY_MAR, SERVERS, SPLIT, Entry
+from benchmarks.pages import grid
 from benchmarks.ranking import Column, Standing, ranked
 from benchmarks.results import Results, Sample
 from benchmarks.verdicts import BARS, MAX_FRONT_RESIDENT_MB, MAX_IDLE_CORE_SHARE, judge
 from benchmarks.workloads import WORKLOADS
 
-START, END = "<!-- results -->", "<!-- /results -->"
 NAMES = {
     JITNEY_HF: "jitney from `hf://`",
     JITNEY_MAR: "jitney on the `.mar`",
@@ -36,14 +35,6 @@ def markdown(results: Results) -> str:
         headings = ["Workload", "Server", "Front, resident MB:", "Idle, share of a core:", bars]
         sections += ["### Footprint", grid(headings, footprint_rows(results))]
     return "\n\n".join(sections) + "\n"
-
-
-def spliced(page: str, table: str) -> str:
-    before, _, rest = page.partition(START)
-    _, found, after = rest.partition(END)
-    if not found:
-        raise BenchmarkError(f"The page needs the markers {START} and {END}.")
-    return f"{before}{START}\n{table}{END}{after}"
 
 
 def verdict_rows(results: Results) -> Iterator[list[str]]:
@@ -97,10 +88,3 @@ def label(entry: Entry) -> str:
 def number(value: float) -> str:
     """Three significant digits, or the whole number."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
-
-
-def grid(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A heading that ends in a colon aligns its column to the right."""
-    rule = ["--:" if heading.endswith(":") else "---" for heading in headings]
-    lines = [[heading.removesuffix(":") for heading in headings], rule, *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,7 +1,8 @@
 """Run by `make bench-cluster`."""
 
-import argparse
 import os
+
+import click
 
 from benchmarks.cluster import burst, cold_start, fleet
 from benchmarks.cluster.namespace import own_namespace
@@ -9,18 +10,18 @@ from benchmarks.cluster.namespace import own_namespace
 BENCHMARKS = {"cold-start": cold_start.run, "burst": burst.run, "fleet": fleet.run}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench-cluster ARGS=")
-    parser.add_argument("--only", choices=BENCHMARKS, action="append")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+@click.command()
+@click.option("--only", type=click.Choice(BENCHMARKS), multiple=True, help="By default all.")
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
+def main(only: tuple[str, ...], rounds: int) -> None:
     if not os.environ.get("JITNEY_TEST_CLUSTER") or os.environ.get("KIND_CLUSTER"):
-        parser.error("use `make bench-cluster`, with minicluster: this calls Services from the node's own network")
-    for name in arguments.only or BENCHMARKS:
+        raise click.UsageError("use `make bench-cluster`, with minicluster: this calls Services from the node")
+    for name in only or BENCHMARKS:
         with own_namespace() as namespace:
-            print(f"\n## {name}\n", flush=True)
-            for line in BENCHMARKS[name](namespace, arguments.rounds):
-                print(line, flush=True)
+            click.echo(f"\n## {name}\n")
+            for line in BENCHMARKS[name](namespace, rounds):
+                click.echo(line)
 
 
-main()
+if __name__ == "__main__":
+    main(prog_name="make bench-cluster ARGS=")

@@ -51,9 +51,8 @@ def _wake(namespace: Namespace) -> list[float]:
         next(datetime.fromisoformat(line.split()[0]).timestamp() for line in lines if words in line)
         for words in ("Listening on", "Ready: ")
     )
-    return [end - start for start, end in pairwise([sent, made.result(), listening, ready, answered])] + [
-        answered - sent
-    ]
+    stages = pairwise([sent, made.result(), listening, ready, answered])
+    return [*(end - start for start, end in stages), answered - sent]
 
 
 def _claim(namespace: Namespace, name: str, path: str) -> None:

@@ -6,8 +6,6 @@ of that rate, the least first.
 
 import asyncio
 import math
-import resource
-import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -17,11 +15,10 @@ from typing import Any
 import click
 import uvloop
 
-from benchmarks import BenchmarkError, traffic
+from benchmarks import BenchmarkError, pages, traffic
 from benchmarks.client import post
 from benchmarks.machine import describe
-from benchmarks.processes import INTERRUPTS
-from benchmarks.scaling import page
+from benchmarks.processes import prepare_to_run_servers
 from benchmarks.scaling.client import Client
 from benchmarks.served import serving
 from benchmarks.servers.jitney import HF_URI
@@ -121,10 +118,7 @@ async def readings(subject: Subject, port: int, capacity_per_s: float) -> list[f
 @click.option("--trial-seconds", default=6.0, help="How long each rate is tried in the search for capacity.")
 @click.option("--write-docs", is_flag=True, help="Put the table in docs/load.md.")
 def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None:
-    for number in INTERRUPTS:  # So that the server is ended on the way out, whichever signal it is.
-        signal.signal(number, signal.default_int_handler)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # A full queue is a connection each.
+    prepare_to_run_servers()
     rows, errors = [], []
     for name in names or SUBJECTS:
         subject = SUBJECTS[name]
@@ -143,11 +137,11 @@ def main(names: tuple[str, ...], trial_seconds: float, write_docs: bool) -> None
         target = f"{subject.latency_target_s * 1000:.0f} ms"
         rows.append([f"{name}: {subject.title}", target, f"{capacity_per_s:.0f}/s", *cells])
         click.echo(" | ".join(rows[-1]), err=True)
-    table = page.table(["Model", "Target", "Capacity", *(f"At {share:.0%}" for share in SHARES)], rows)
+    table = pages.grid(["Model", "Target", "Capacity", *(f"At {share:.0%}" for share in SHARES)], rows)
     click.echo(table)
     if write_docs:
         cpu = describe("cpu")["CPU"]
-        page.write("accuracy", f"{table}\n\nCPU: {cpu}.")
+        pages.write("load.md", "accuracy", f"{table}\n\nCPU: {cpu}.")
     if max(map(abs, errors)) > TOLERANCE:
         raise click.ClickException(f"jitney_load was not shown to be within {TOLERANCE:.0%} of the truth.")
 

@@ -8,14 +8,13 @@ from itertools import product
 
 import click
 
-from benchmarks import WORK
-from benchmarks.scaling import page
+from benchmarks import WORK, pages
 from benchmarks.scaling.autoscaler import Rule
 from benchmarks.scaling.fleet import START_DELAY_S, UTILISATION, Outcome, Scene, run
 from benchmarks.scaling.patterns import PATTERNS
 from benchmarks.scaling.replica import Model, capacity
 from jitney.scheduling.cost import Cost
-from jitney_spec.resource import DEFAULT_TARGETS
+from jitney_spec.cluster import DEFAULT_TARGETS
 
 # Slow, since every request is simulated. What matters is a batch's time beside the latency target, which follows it.
 MODELS = {model.name: model for model in (Model("flat", Cost(per_batch=0.4), 16), Model("linear", Cost(per_row=0.1)))}
@@ -105,7 +104,7 @@ def main(defaults_only: bool, all_large: bool, start_delay: float, jobs: int, wr
                 err=True,
             )
 
-    text = page.table(["Model", "Metric", "Target", *map(str.capitalize, PROMISED)], _rows(outcomes))
+    text = pages.grid(["Model", "Metric", "Target", *map(str.capitalize, PROMISED)], _rows(outcomes))
     spikes = (f"{model} {_cell(outcomes[model, 'spiky', DEFAULT, False])}" for model in MODELS)
     text += f"\n\nOn spiky traffic, by load: {'; '.join(spikes)}."
     click.echo(text)
@@ -118,9 +117,9 @@ def main(defaults_only: bool, all_large: bool, start_delay: float, jobs: int, wr
         }
         for model, pattern in product(MODELS, PROMISED)
     }
-    draw(shown, page.PAGE.with_suffix(".png") if write_docs else WORK / "load.png")
+    draw(shown, (pages.DOCS if write_docs else WORK) / "load.png")
     if write_docs:
-        page.write("simulation", text)
+        pages.write("load.md", "simulation", text)
     if not all(
         is_good(found) for (_, name, rule, _), found in outcomes.items() if rule == DEFAULT and name in PROMISED
     ):

@@ -9,7 +9,7 @@ from benchmarks import ROOT
 from benchmarks.client import post
 from benchmarks.entries import JITNEY_HF
 from benchmarks.servers.launch import Launch, Site, free_port
-from jitney_spec.resource import API_VERSION, KIND
+from jitney_spec.names import API_VERSION, KIND
 
 HF_URI = "hf://sentence-transformers/all-MiniLM-L6-v2"
 

@@ -3,7 +3,6 @@
 import io
 import random
 import re
-import resource
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -16,6 +15,7 @@ import psutil
 
 from benchmarks import BenchmarkError, traffic
 from benchmarks.client import closed_loop, open_loop, post
+from benchmarks.processes import prepare_to_run_servers
 from benchmarks.served import serving
 
 _MODELS = {"no cost": {}, "1 ms a row": {"row_s": 0.001}, "20 ms a batch": {"batch_s": 0.02}}
@@ -116,7 +116,7 @@ _TABLES = {table.__name__: table for table in (failures, overload, sizes)}
 @click.command()
 @click.argument("tables", nargs=-1, type=click.Choice(list(_TABLES)))
 def main(tables: tuple[str, ...]) -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    prepare_to_run_servers()
     for name in tables or _TABLES:
         for line in _TABLES[name]():
             click.echo(line)

@@ -1,8 +1,9 @@
 """The `InferenceModel` resource: what the operator and the runtime agree on."""
 
 from jitney_spec.duration import Duration
+from jitney_spec.names import API_VERSION, GROUP, KIND, PLURAL, VERSION
 from jitney_spec.problems import SpecError, parse
-from jitney_spec.resource import API_VERSION, GROUP, KIND, PLURAL, VERSION, InferenceModel, Spec
+from jitney_spec.resource import InferenceModel, Spec
 
 __all__ = [
     "API_VERSION",

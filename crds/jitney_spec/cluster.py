@@ -4,8 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from jitney_spec.common import MODEL_LABEL, Count, Passed, SecretRef, Text
 from jitney_spec.duration import Duration, PositiveDuration
+from jitney_spec.fields import Count, Passed, SecretRef, Text
+from jitney_spec.names import MODEL_LABEL
 from jitney_spec.quantity import Quantity
 from jitney_spec.schema import Rule, Section
 

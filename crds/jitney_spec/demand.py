@@ -9,7 +9,6 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-PATH = "/demand"
 STEP_S = 0.5
 STEPS = 120
 

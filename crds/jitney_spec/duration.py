@@ -23,6 +23,10 @@ class Duration(str):
         self.seconds = sum(float(number) * _UNIT_S[unit] for number, unit in re.findall(_TERM, text))
         return self
 
+    @staticmethod
+    def text_of(seconds: float) -> str:
+        return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         text = handler.generate_schema(Annotated[str, StringConstraints(max_length=32), _WELL_FORMED])

@@ -7,38 +7,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from jitney_spec.cluster import DEFAULT_TARGETS, Auth, Pod, Resources, Rollout, Scaling, Service
-from jitney_spec.common import (
-    API_VERSION,
-    GROUP,
-    KIND,
-    MODEL_LABEL,
-    PLURAL,
-    VERSION,
-    Count,
-    Passed,
-    SecretRef,
-    Text,
-    name_of,
-)
+from jitney_spec.cluster import Auth, Pod, Resources, Rollout, Scaling, Service
 from jitney_spec.duration import Duration, PositiveDuration
+from jitney_spec.fields import Count, Passed, SecretRef, Text, name_of
 from jitney_spec.schema import Rule, Section, matches
 from jitney_spec.uri import NOT_A_VOLUME, SHA256_OF_A_FILE, URI_RULES
-
-__all__ = [
-    "API_VERSION",
-    "DEFAULT_TARGETS",
-    "GROUP",
-    "KIND",
-    "MODEL_LABEL",
-    "PLURAL",
-    "VERSION",
-    "Batching",
-    "InferenceModel",
-    "Model",
-    "Spec",
-]
-
 
 ResourceName = Annotated[
     str,

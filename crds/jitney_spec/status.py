@@ -30,7 +30,7 @@ class Status(Section):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """Ready: this generation has rolled out and serves. Reconciling: it is on its way. Stalled: it will not get there
-    without help. Autoscaling: a HorizontalPodAutoscaler is following its load."""
+    without help. Autoscaling: the count of replicas follows its load."""
     url: str | None = None
     """The model's Service, as seen from inside the cluster."""
     replicas: int | None = None

@@ -25,7 +25,7 @@ from jitney_operator.scaling import server
 from jitney_operator.settings import Settings, Site
 from jitney_operator.survey import Survey
 from jitney_operator.work_queue import WorkQueue
-from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.names import MODEL_LABEL
 
 _WORKERS = 8
 

@@ -9,8 +9,8 @@ from yarl import URL
 
 from jitney_operator.kinds import Manifest
 from jitney_spec.demand import STEPS, Demand
+from jitney_spec.names import MODEL_LABEL
 from jitney_spec.pod import DEMAND_PATH, METRICS_PORT
-from jitney_spec.resource import MODEL_LABEL
 
 log = logging.getLogger(__name__)
 

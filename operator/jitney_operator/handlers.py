@@ -12,7 +12,7 @@ from jitney_operator import kinds
 from jitney_operator.activator.server import Activator
 from jitney_operator.kinds import Key, Kind, Manifest
 from jitney_operator.manifests.activator_slice import berth_of
-from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.names import MODEL_LABEL
 from jitney_spec.uri import Uri
 
 _OURS_ONLY = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.POD, kinds.BUDGET, kinds.ENDPOINT_SLICE)

@@ -1,10 +1,12 @@
-"""Questions that can be asked of any Kubernetes object."""
+"""The parts that every Kubernetes object has."""
 
 import hashlib
 import json
+from datetime import datetime
 from typing import Any
 
 from jitney_operator.kinds import Manifest
+from jitney_spec import InferenceModel
 
 
 def controller_of(manifest: Manifest) -> Manifest:
@@ -16,6 +18,11 @@ def condition_of(manifest: Manifest, type_: str) -> Manifest:
     """The status condition of that type, or an empty one."""
     conditions = manifest.get("status", {}).get("conditions") or ()
     return next((condition for condition in conditions if condition["type"] == type_), {})
+
+
+def last_reported(model: InferenceModel, type_: str) -> Manifest:
+    """That condition, as an earlier pass left it in the model's status."""
+    return condition_of({"status": model.status}, type_)
 
 
 def holds(manifest: Manifest, condition: str) -> bool:
@@ -30,6 +37,14 @@ def lacks_room(pod: Manifest) -> bool:
 
 def is_deleted(manifest: Manifest) -> bool:
     return "deletionTimestamp" in manifest["metadata"]
+
+
+def identity_of(manifest: Manifest) -> Manifest:
+    return {name: manifest["metadata"][name] for name in ("namespace", "name", "uid")}
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def digest(value: Any) -> str:

@@ -14,7 +14,7 @@ from jitney_operator.manifests.metadata import is_owned_by, key_of
 from jitney_operator.objects import controller_of, holds
 from jitney_operator.observed import Observed, ready
 from jitney_spec import InferenceModel
-from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.names import MODEL_LABEL
 from jitney_spec.uri import Uri
 
 _LATENCY_TARGET_METRIC = "jitney_latency_target_seconds"

@@ -75,8 +75,7 @@ class Observed:
     @property
     def is_rolling_out(self) -> bool:
         """Until the last pod of an older version has stopped."""
-        newest = self.deployment and revision_of(self.deployment["spec"]["template"])
-        return any(revision_of(pod) != newest and not has_ended(pod) for pod in self.pods)
+        return any(not self._is_newest(pod) and not has_ended(pod) for pod in self.pods)
 
     @property
     def live_pods(self) -> list[Manifest]:
@@ -84,13 +83,14 @@ class Observed:
 
     @property
     def newest_pods(self) -> list[Manifest]:
-        newest = self.deployment and revision_of(self.deployment["spec"]["template"])
-        return [pod for pod in self.live_pods if revision_of(pod) == newest]
+        return [pod for pod in self.live_pods if self._is_newest(pod)]
 
     @property
     def older_pods(self) -> list[Manifest]:
-        newest = self.deployment and revision_of(self.deployment["spec"]["template"])
-        return [pod for pod in self.live_pods if revision_of(pod) != newest]
+        return [pod for pod in self.live_pods if not self._is_newest(pod)]
+
+    def _is_newest(self, pod: Manifest) -> bool:
+        return self.deployment is not None and revision_of(pod) == revision_of(self.deployment["spec"]["template"])
 
 
 def has_ended(pod: Manifest) -> bool:

@@ -1,6 +1,9 @@
-"""The two ways to fail: one request, or the whole start-up."""
+"""The two ways to fail, which are one request and the whole start-up, and how to word a library's failure as one."""
 
 from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
 
 
 class ServingError(Exception):
@@ -38,3 +41,14 @@ class StartupError(Exception):
 def first_line(error: BaseException) -> str:
     """A library's own message, without the pages of advice that may follow it."""
     return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+class Problem(NamedTuple):
+    place: str
+    value: Any
+    complaint: str
+
+
+def first_problem(error: ValidationError) -> Problem:
+    first = error.errors()[0]
+    return Problem(".".join(map(str, first["loc"])), first["input"], first["msg"].removeprefix("Value error, "))

@@ -16,9 +16,10 @@ from jitney_operator.kinds import Key
 from jitney_operator.reconcile.pacer import Pacer
 from jitney_operator.reconcile.reconciler import Reconciler
 from jitney_operator.settings import Images, Site
-from tests.cluster.kubectl import PATIENCE_S
+from tests.cluster.kubectl import PATIENCE_S, run
 from tests.cluster.model import Model, puppet
 from tests.cluster.prometheus import api_proxy
+from tests.manual import ROOT, commands
 
 pytestmark = pytest.mark.alone
 
@@ -122,3 +123,13 @@ def test_a_watch_that_goes_silent_is_renewed(kubectl, tmp_path):
     with api_proxy(tmp_path) as proxy:
         asyncio.run(watch())
     assert [key.name for key in keys] == ["before", "after"]
+
+
+def test_the_command_that_make_images_prints_installs_an_operator_that_serves(release, model, caller):
+    """`run` has built these images, and the node has no registry, so the builder is one that does nothing."""
+    build, install, *_ = commands("On a cluster")
+    build = build.replace("registry.example.com/team", "localhost")
+    printed = run("sh", "-c", f"cd {ROOT} && {build} TAG=test BUILDER=true --silent").partition("operator:")[2].strip()
+    assert printed.startswith(install.removesuffix("..."))
+    run("sh", "-c", f"cd {ROOT} && {printed.replace('jitney-system', release.kubectl.namespace)}")
+    assert caller.predict(model.apply(puppet()).wait_until_ready().url)["item"] == "hello"

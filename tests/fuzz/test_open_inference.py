@@ -47,7 +47,7 @@ def tensors(**content):
 
 
 def become_rows(signature, inference):
-    assert from_tensors(signature, {}, inference.inputs, inference.parameters, inference.id).count > 0
+    assert from_tensors(signature, {}, inference.inputs, inference.parameters).count > 0
 
 
 TENSOR = {"name": "x", "datatype": "FP32", "shape": [1, 2]}
@@ -104,4 +104,4 @@ def messages(draw):
 @given(signatures, messages())
 def test_protobuf(signature, message):
     with only_a_refusal():
-        become_rows(signature, protobuf.read_request(protobuf.parse("ModelInferRequest", message)))
+        become_rows(signature, protobuf.read_request(protobuf.parse_request(message)))

@@ -11,14 +11,6 @@ def query(request):
 
 
 @pytest.fixture
-def started():
-    servers = []
-    yield lambda server: servers.append(server) or server
-    for server in servers:
-        server.stop()
-
-
-@pytest.fixture
 def launch(started, tmp_path):
     """`jitney serve` with these arguments, not yet ready."""
     return lambda *arguments, **options: started(Server(tmp_path, *arguments, **options))

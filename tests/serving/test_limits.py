@@ -128,7 +128,8 @@ def test_a_slow_sender_is_refused_and_holds_no_one_up(launch):
     for beginning in (head % b"", head % b"" + b"\r\nshort", head % b"?q" + b"\r\nshort"):
         callers.append(connect(server))
         callers[-1].sendall(beginning)
-    assert server.post(content="x").status_code == 200
+    # This server would soon close an idle connection, perhaps just as the next request set out on it.
+    assert server.post(content="x", headers={"connection": "close"}).status_code == 200
     for caller in callers:
         with caller, caller.makefile("rb") as reply:
             assert b" 408 " in reply.readline()

@@ -6,14 +6,15 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from jitney_spec.demand import PATH, Demand
+from jitney_spec.demand import Demand
+from jitney_spec.pod import DEMAND_PATH
 from tests.serving.server import MODELS, ROOT, eventually
 
 SLEEPER = ROOT / "benchmarks" / "scaling" / "sleeper.py"
 
 
 def demand(server):
-    return Demand.model_validate_json(server.get(PATH).content)
+    return Demand.model_validate_json(server.get(DEMAND_PATH).content)
 
 
 @contextmanager
@@ -65,7 +66,7 @@ def test_the_cost_is_known_before_the_first_request_and_probes_are_not_counted(s
     with closed_loop(server, clients=1):
         eventually(lambda: server.metric("jitney_requests_total") >= 20)
     url = server.wait_for_log(r"metrics on (\S+)/metrics")
-    loads = Demand.model_validate_json(httpx.get(url + PATH, trust_env=False).content).load
+    loads = Demand.model_validate_json(httpx.get(url + DEMAND_PATH, trust_env=False).content).load
     assert 0 < sum(loads) / len(loads) < 0.2
 
 

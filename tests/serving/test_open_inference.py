@@ -3,9 +3,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import pytest
-from tritonclient.utils import InferenceServerException
+from tritonclient.grpc import service_pb2
+from tritonclient.utils import InferenceServerException, deserialize_bytes_tensor
 
 from tests.serving.clients import TRANSPORTS, Triton, arrays_of, check_openapi, grpcurl
 from tests.serving.graphs import PAIR, write_graph
@@ -170,6 +172,32 @@ def test_nested_data_flat_json_and_a_bare_body_all_work(server):
     bare = post("network/infer", content=rows(2).tobytes(), headers={"inference-header-content-length": "0"})
     raw = bare.content[int(bare.headers["inference-header-content-length"]) :]
     assert np.frombuffer(raw, np.float32) == pytest.approx(directly(rows(2)).ravel(), abs=1e-5)
+
+
+def over_grpc(server, method, message):
+    with grpc.insecure_channel(server.grpc_address) as channel:
+        return channel.unary_unary(method).with_call(message, timeout=60)
+
+
+def test_over_grpc_a_model_sees_the_id_that_its_caller_is_given(server):
+    request = service_pb2.ModelInferRequest(model_name="echo").SerializeToString()
+    reply, call = over_grpc(server, "/inference.GRPCInferenceService/ModelInfer", request)
+    [details] = deserialize_bytes_tensor(service_pb2.ModelInferResponse.FromString(reply).raw_output_contents[0])
+    assert json.loads(details)["id"] == dict(call.trailing_metadata())["x-request-id"]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "/inference.GRPCInferenceService/ModelInfer",
+        "/inference.GRPCInferenceService/ModelReady",
+        "/org.pytorch.serve.grpc.inference.InferenceAPIsService/Predictions",
+    ],
+)
+def test_a_message_that_is_not_protobuf_is_the_callers_fault(server, method):
+    with pytest.raises(grpc.RpcError, match="is not a valid") as refusal:
+        over_grpc(server, method, b"\xff")
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
 def test_a_grpc_stream_answers_any_model_and_outlives_an_error(server):

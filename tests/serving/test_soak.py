@@ -5,10 +5,12 @@ import gzip
 import os
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import grpc
 import psutil
+import pytest
 import uvloop
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
@@ -109,3 +111,20 @@ def test_memory_and_descriptors_stay_flat(launch, tmp_path):
         assert after_descriptors <= before_descriptors + 1
     assert server.metric("jitney_worker_restarts_total") >= ROUNDS // 2
     assert "Exception in" not in server.log
+
+
+@pytest.mark.parametrize("body", [b"{", b'"raise"'], ids=["in decoding", "in the model"])
+def test_a_large_request_that_failed_is_freed_without_the_collector(launch, tmp_path, body):
+    (tmp_path / "m.py").write_text(f"import gc\ngc.disable()\n{MODEL}")
+    server = launch("m.py").ready()
+    (worker,) = server.workers
+    before = worker.num_fds()
+
+    def send(content):
+        return server.post(content=content, headers={"content-type": "application/json"}).status_code
+
+    with ThreadPoolExecutor(8) as callers:
+        assert set(callers.map(send, [b"[]"] * 600)) == {200}  # Enough for the worker to search failed batches itself.
+        statuses = list(callers.map(send, [body + b" " * 100_000, *[b"[]"] * 15] * 10))
+    assert statuses.count(200) == 150
+    eventually(lambda: worker.num_fds() == before)

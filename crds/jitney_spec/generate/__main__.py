@@ -8,7 +8,7 @@ from jitney_spec.generate.crd import definition, resource_schema
 from jitney_spec.generate.files import write_or_check
 from jitney_spec.generate.openapi import Schema
 from jitney_spec.generate.reference import reference
-from jitney_spec.resource import GROUP, PLURAL
+from jitney_spec.names import GROUP, PLURAL
 
 _NOTICE = "Generated from crds/jitney_spec by `make generate`. Do not edit."
 

@@ -1,7 +1,8 @@
 """The CustomResourceDefinition."""
 
 from jitney_spec.generate.openapi import Schema, structural
-from jitney_spec.resource import GROUP, KIND, PLURAL, VERSION, InferenceModel
+from jitney_spec.names import GROUP, KIND, PLURAL, VERSION
+from jitney_spec.resource import InferenceModel
 from jitney_spec.status import Status
 
 # What `jitney serve` has no reason to refuse.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jitney_spec.generate.openapi import Schema
-from jitney_spec.resource import API_VERSION, KIND
+from jitney_spec.names import API_VERSION, KIND
 
 _INTRODUCTION = f"""\
 # The {KIND} resource

@@ -4,7 +4,7 @@ from jitney_operator import kinds
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.objects import controller_of
 from jitney_spec import InferenceModel
-from jitney_spec.resource import MODEL_LABEL
+from jitney_spec.names import MODEL_LABEL
 
 
 def key_of(model: InferenceModel) -> Key:

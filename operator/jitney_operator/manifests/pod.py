@@ -42,15 +42,14 @@ _GRACE_S = pod.LAME_DUCK_S + pod.LAST_CONNECTIONS_S + _EXIT_S
 def pod_spec(model: InferenceModel, image: str, copy_name: str | None) -> Manifest:
     users = model.spec.pod
     volumes, mounts = volumes_and_mounts(model, copy_name)
+    security = _POD_SECURITY | (_CACHE_ACCESS if model.spec.model.cache else {}) | users.security_context
     return without_empty(
         {
             "containers": [_container(model, image, mounts)],
             "initContainers": [_restricted(container) for container in users.init_containers],
             "volumes": volumes,
             "tolerations": _gpu_tolerations(model) + users.tolerations,
-            "securityContext": _POD_SECURITY
-            | (_CACHE_ACCESS if model.spec.model.cache else {})
-            | users.security_context,
+            "securityContext": security,
             "automountServiceAccountToken": False,
             # A Service named jitney would otherwise set JITNEY_PORT.
             "enableServiceLinks": False,

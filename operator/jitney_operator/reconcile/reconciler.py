@@ -13,7 +13,7 @@ from jitney_operator.exporter import Exporter, samples_of, samples_of_status
 from jitney_operator.gauges import Gauges
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.manifests.metadata import key_of
-from jitney_operator.objects import is_deleted
+from jitney_operator.objects import identity_of, is_deleted
 from jitney_operator.observe import observe
 from jitney_operator.observed import Observed
 from jitney_operator.reconcile.pacer import Pacer
@@ -91,7 +91,7 @@ class Reconciler:
     async def _publish(self, document: Manifest, status: Manifest, verdict: Verdict, now: datetime) -> None:
         if status == document.get("status"):
             return
-        metadata = {name: document["metadata"][name] for name in ("namespace", "name", "uid")}
+        metadata = identity_of(document)
         update = {**kinds.MODEL.header, "metadata": metadata, "status": status}
         await self.cluster.apply(kinds.MODEL, update, subresource="status")
         if event := event_for(document, verdict, now):

@@ -2,7 +2,7 @@
 
 from jitney_operator.kinds import Manifest
 from jitney_operator.manifests.autoscaler import is_autoscaled
-from jitney_operator.objects import condition_of
+from jitney_operator.objects import last_reported
 from jitney_operator.observed import Observed
 from jitney_operator.reconcile.sleep import is_due_to_sleep
 from jitney_operator.settings import Site
@@ -44,7 +44,7 @@ def _following_the_metric(observed: Observed, site: Site) -> int:
 
 def _was_suspended(model: InferenceModel) -> bool:
     """Tells our own zero from one that the user's autoscaler chose."""
-    return condition_of({"status": model.status}, "Autoscaling").get("reason") == "Suspended"
+    return last_reported(model, "Autoscaling").get("reason") == "Suspended"
 
 
 def count_is_handed_over(deployment: Manifest | None) -> bool:

@@ -12,6 +12,7 @@ from jitney_operator.cluster import ApiError, Cluster
 from jitney_operator.kinds import Key, Manifest
 from jitney_operator.manifests.api_service import METRICS_GROUP, METRICS_VERSION
 from jitney_operator.manifests.autoscaler import METRICS, quantity
+from jitney_operator.objects import timestamp
 from jitney_operator.scaling.access import FrontProxy, is_allowed
 from jitney_operator.scaling.reading import NoValueError
 
@@ -49,7 +50,7 @@ def application(
             "describedObject": {**kinds.MODEL.header, **key._asdict()},
             "metric": {"name": request.match_info["metric"]},
             "value": quantity(await value_of(key, _METRICS_BY_NAME[request.match_info["metric"]])),
-            "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "timestamp": timestamp(datetime.now(UTC)),
         }
         return web.json_response(
             {"apiVersion": _API_VERSION, "kind": "MetricValueList", "metadata": {}, "items": [value]}

@@ -12,8 +12,8 @@ from jitney_operator.observed import Observed, Reading, ready
 from jitney_operator.scaling.measure import measure, replicas_for
 from jitney_operator.scaling.surge import despite_surge
 from jitney_spec import InferenceModel, SpecError, parse
+from jitney_spec.cluster import DEFAULT_TARGETS
 from jitney_spec.demand import Demand
-from jitney_spec.resource import DEFAULT_TARGETS
 
 _UNUSED = Demand(load=[0], queue_depth=[0], concurrency=[0], latency=[0])
 

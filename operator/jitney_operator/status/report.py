@@ -7,7 +7,7 @@ from typing import Any
 from jitney_operator import kinds
 from jitney_operator.kinds import Manifest
 from jitney_operator.manifests.service import url
-from jitney_operator.objects import condition_of
+from jitney_operator.objects import condition_of, identity_of, timestamp
 from jitney_operator.observed import Observed, ready
 from jitney_operator.settings import Site
 from jitney_operator.status.autoscaling import Finding, autoscaling
@@ -32,7 +32,7 @@ class Report:
         conditions = []
         for type_, finding in self._findings().items():
             before = condition_of(document, type_)
-            since = before["lastTransitionTime"] if before.get("status") == finding.status else _timestamp(now)
+            since = before["lastTransitionTime"] if before.get("status") == finding.status else timestamp(now)
             conditions.append(
                 {
                     "type": type_,
@@ -76,7 +76,7 @@ def event_for(document: Manifest, verdict: Verdict, now: datetime) -> Manifest |
     """None if the reason is the one that `document` already gives."""
     if condition_of(document, "Ready").get("reason") == verdict.reason:
         return None
-    subject = {name: document["metadata"][name] for name in ("namespace", "name", "uid")}
+    subject = identity_of(document)
     return {
         **kinds.EVENT.header,
         "metadata": {"namespace": subject["namespace"], "generateName": f"{subject['name']}-"},
@@ -85,11 +85,7 @@ def event_for(document: Manifest, verdict: Verdict, now: datetime) -> Manifest |
         "reason": verdict.reason,
         "message": verdict.message.partition("\n")[0][:_MAX_EVENT_CHARS],
         "source": {"component": "jitney-operator"},
-        "firstTimestamp": _timestamp(now),
-        "lastTimestamp": _timestamp(now),
+        "firstTimestamp": timestamp(now),
+        "lastTimestamp": timestamp(now),
         "count": 1,
     }
-
-
-def _timestamp(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from jitney_operator.kinds import Manifest
-from jitney_operator.objects import condition_of, holds, lacks_room
+from jitney_operator.objects import condition_of, holds, lacks_room, last_reported
 from jitney_operator.observed import Observed, ready
 from jitney_operator.status.diagnosis import diagnose
 from jitney_operator.verdict import Phase, Verdict, reconciling, stalled
@@ -49,7 +49,7 @@ def _at_zero(model: InferenceModel, observed: Observed) -> Verdict | None:
 
 def _is_waking(model: InferenceModel) -> bool:
     """A wake is routine, and must not look like an outage to whoever watches Ready."""
-    before = condition_of({"status": model.status}, "Ready")
+    before = last_reported(model, "Ready")
     return before.get("reason") in ("Sleeping", "Waking") and before["observedGeneration"] == model.metadata.generation
 
 
@@ -60,7 +60,7 @@ def _only_replica_is_in_the_way(model: InferenceModel, observed: Observed) -> bo
 
 def _enough(model: InferenceModel, observed: Observed) -> int:
     """A rollout ends at minReplicas. After that, neither a new replica nor a lost one makes a model unready."""
-    before = condition_of({"status": model.status}, "Ready")
+    before = last_reported(model, "Ready")
     if before.get("status") == "True" and before.get("observedGeneration") == model.metadata.generation:
         return 1
     return max(min(model.spec.scaling.min_replicas, observed.replicas), 1)

@@ -66,9 +66,10 @@ def is_npy(body: Body) -> bool:
 
 def size(body: Body) -> int:
     """How large the request is, as far as can be told without decoding it."""
-    if body[1][:1] == npy.MAGIC[:1] and is_npy(body):
-        return math.prod(npy.header(body[1])[0]) or 1
-    return len(body[1]) or 1
+    data = body[1]
+    if data and data[0] == npy.MAGIC[0] and is_npy(body):
+        return math.prod(npy.header(data)[0]) or 1
+    return len(data) or 1
 
 
 @lru_cache(maxsize=64)

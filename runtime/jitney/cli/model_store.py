@@ -1,30 +1,21 @@
-"""`jitney serve --model-store`: TorchServe's flags and properties, as models and ports."""
+"""`jitney serve --model-store`: TorchServe's flags, and the models that they name."""
 
 import asyncio
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 
-from jitney.cli.setup import Flags, Setup, usual_doors
+from jitney.cli.setup import Flags, Setup
+from jitney.cli.store_doors import store_doors
 from jitney.cli.target import resource_for
 from jitney.errors import StartupError
-from jitney.protocols.doors import Door, GrpcDoor, Guard, HttpDoor
-from jitney.protocols.http import routes
-from jitney.protocols.torchserve import management_routes
 from jitney.protocols.torchserve.management import Management
-from jitney.protocols.torchserve.management_grpc import ManagementApi
 from jitney.protocols.torchserve.properties import Properties
-from jitney.protocols.torchserve.routes import STORE_ROUTES, describing
 from jitney.protocols.torchserve.store import Store
-from jitney.protocols.torchserve.tokens import Keys
 
 log = logging.getLogger(__name__)
 
@@ -79,74 +70,4 @@ def setup(
     targets = [store.target(entry) for entry in asyncio.run(store.open_listed(properties.load_models))]
     if not targets:
         log.info("No model is loaded. Name some with --models, or register them with --enable-model-api.")
-    return Setup(targets, _doors(flags, properties, Management(store)))
-
-
-def _doors(flags: Flags, properties: Properties, management: Management) -> list[Door]:
-    keys = None
-    if not properties.disable_token_authorization:
-        keys = Keys(Path("key_file.json").absolute(), timedelta(minutes=properties.token_expiration_min))
-        log.info("Callers need a key from %s, unless you pass --disable-token-auth.", keys.file)
-
-    def guard(kind: str, refusal: int) -> Guard | None:
-        return partial(keys.check, kind, refusal) if keys else None
-
-    def place(address: str, flag: int | None = None, host: str | None = None) -> dict[str, Any]:
-        url = urlsplit(address)
-        own = url.port if url.port is not None else 443 if url.scheme == "https" else 80
-        port = flag if flag is not None else 0 if flags.port == 0 else own
-        return {"host": host or url.hostname, "port": port, "tls": _tls(properties) if url.scheme == "https" else None}
-
-    host = flags.host or ("0.0.0.0" if flags.in_cluster else None)
-    http, grpc, *_ = usual_doors(flags)
-    assert isinstance(http, HttpDoor)
-    table = (*STORE_ROUTES, *routes.ALL)
-    limit: dict[str, Any] = {"max_body_bytes": properties.max_request_size} if properties.max_request_size else {}
-    doors = [
-        replace(
-            http,
-            routes=describing(table),
-            guard=guard("inference", 400),
-            **place(properties.inference_address, flags.port, host),
-            **limit,
-        ),
-        replace(
-            grpc,
-            guard=guard("inference", 403),
-            **place(properties.grpc_address("inference"), flags.grpc_port, host),
-            **limit,
-        ),
-        HttpDoor(
-            "metrics",
-            flag="--metrics-port",
-            routes=routes.MONITORING,
-            **place(properties.metrics_address, flags.metrics_port, host),
-        ),
-    ]
-    if flags.in_cluster:  # There, a change to one replica would be lost on the others.
-        return doors
-    # --host does not move these: the images set it, and whoever reaches them can run code.
-    return [
-        *doors,
-        HttpDoor(
-            "management",
-            flag="management_address in config.properties",
-            routes=describing(management_routes.routes(management, keys)),
-            guard=guard("management", 400),
-            **place(properties.management_address),
-        ),
-        GrpcDoor(
-            "gRPC management",
-            flag="grpc_management_port in config.properties",
-            services=[partial(ManagementApi, management)],
-            guard=guard("management", 403),
-            **place(properties.grpc_address("management")),
-        ),
-    ]
-
-
-def _tls(properties: Properties) -> tuple[str, str]:
-    files = properties.certificate_file, properties.private_key_file
-    if not all(file and Path(file).is_file() for file in files):
-        raise StartupError("for TLS, set certificate_file and private_key_file to PEM files; a keystore is not read.")
-    return files
+    return Setup(targets, store_doors(flags, properties, Management(store)))

@@ -18,7 +18,7 @@ from jitney.diagnosis.trials import Trial
 from jitney.diagnosis.words import counted, duration, number, share
 from jitney.workers import cpus
 from jitney_spec import Duration
-from jitney_spec.resource import DEFAULT_TARGETS
+from jitney_spec.cluster import DEFAULT_TARGETS
 
 
 def _counts(most: int, _context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:

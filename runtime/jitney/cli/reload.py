@@ -1,15 +1,13 @@
-"""`jitney serve --reload`: which files make up a model, and waiting for one to be edited."""
+"""`jitney serve --reload`: load the models again when one of their files is edited."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from jitney.errors import StartupError
+from jitney.hosting.loader import Loader, Target
 from jitney_spec.uri import Uri
-
-if TYPE_CHECKING:
-    from jitney.hosting.loader import Target
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +18,24 @@ _SUFFIXES = (
 )
 
 
-def watched(arguments: Sequence[str], targets: Iterable["Target"]) -> list[Path]:
+async def keep_current(
+    loader: Loader, arguments: Sequence[str], targets: Sequence[Target], reread: Callable[[], Sequence[Target]]
+) -> None:
+    paths = watched(arguments, targets)
+
+    async def restart() -> None:
+        try:
+            edited = reread()
+            paths[:] = watched(arguments, edited)
+            await loader.replace(edited)
+            log.info("Reloaded.")
+        except StartupError as error:
+            log.error("The edit cannot be loaded, so the model before it still serves: %s", error)
+
+    await supervise(paths, restart)
+
+
+def watched(arguments: Sequence[str], targets: Iterable[Target]) -> list[Path]:
     """The files and folders on this machine that the arguments name, or that their models do."""
     paths = [path for argument in arguments for path in _local(argument, Path.cwd())]
     for target in targets:

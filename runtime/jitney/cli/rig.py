@@ -54,7 +54,7 @@ class Rig:
         try:
             if _is_open_inference(sent):
                 inference = read_infer(memoryview(sent.body), None, signature)
-                rows = from_tensors(signature, headers, inference.inputs, {**inference.parameters, **parameters}, None)
+                rows = from_tensors(signature, headers, inference.inputs, {**inference.parameters, **parameters})
             else:
                 query = {name: str(value).lower() for name, value in parameters.items()}
                 rows = from_body(signature, headers, sent.body, query)
@@ -65,20 +65,17 @@ class Rig:
         return rows
 
     async def call(self, sent: Input) -> Outcome:
-        rows, call, status = self.rows(sent), Call(self.service), int(HTTPStatus.OK)
-        answer, problem = None, None
+        rows = self.rows(sent)
         try:
-            call.admit({})
-            if self.predicts:
-                answer = _answer(sent, rows, await call.answers(rows))
-            else:
-                answer = [_answer(sent, rows, part) async for part in call.parts(rows)]
+            with Call(self.service, {}) as call:
+                call.admit()
+                if self.predicts:
+                    answer = _answer(sent, rows, await call.answers(rows))
+                else:
+                    answer = [_answer(sent, rows, part) async for part in call.parts(rows)]
         except ServingError as error:
-            status, problem = error.status, f"{error.status}, {error}"
-        finally:
-            batch_rows = int(dict(call.timing())[b"jitney-batch-size"])
-            call.close(status)
-        return Outcome(answer, batch_rows, problem)
+            return Outcome(None, call.batch_rows, f"{error.status}, {error}")
+        return Outcome(answer, call.batch_rows)
 
     async def answered(self, sent: Input) -> Outcome:
         """As `call`, for a request that must not fail."""

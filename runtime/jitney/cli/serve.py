@@ -90,22 +90,15 @@ def command(
     def adjusted(targets: Sequence[Target]) -> Sequence[Target]:
         return list(map(target.for_debugging, targets)) if debug else targets
 
-    async def restart(loader: Loader, watched: list[Path]) -> None:
-        try:
-            targets = adjusted(target.read(arguments, in_cluster=in_cluster))
-            watched[:] = reload.watched(arguments, targets)
-            await loader.replace(targets)
-            log.info("Reloaded.")
-        except StartupError as error:
-            log.error("The edit cannot be loaded, so the model before it still serves: %s", error)
+    def reread() -> Sequence[Target]:
+        return adjusted(target.read(arguments, in_cluster=in_cluster))
 
     try:
         setup = _setup(arguments, Flags(host, port, grpc_port, metrics_port, in_cluster), others, reloads=reloads)
         setup = _guarded(replace(setup, targets=adjusted(setup.targets)), tokens, in_cluster=in_cluster)
         with closing(Journal(logs_all=log_requests)) as journal:
             loader = Loader(neighbours.answer, journal, device=device, in_cluster=in_cluster)
-            watched = reload.watched(arguments, setup.targets) if reloads else None
-            then = None if watched is None else partial(reload.supervise, watched, partial(restart, loader, watched))
+            then = partial(reload.keep_current, loader, arguments, setup.targets, reread) if reloads else None
             uvloop.run(server.run(setup, loader, in_cluster=in_cluster, then=then))
     except StartupError as error:
         click.echo(f"error: {error}", err=True)

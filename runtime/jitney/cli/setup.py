@@ -21,6 +21,13 @@ class Flags:
     metrics_port: int | None = None
     in_cluster: bool = False
 
+    def host_or(self, default: str) -> str:
+        return self.host or ("0.0.0.0" if self.in_cluster else default)
+
+    def port_or(self, flag: int | None, default: int) -> int:
+        """With `--port 0`, every port is a free one."""
+        return flag if flag is not None else 0 if self.port == 0 else default
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -32,12 +39,8 @@ class Setup:
 def usual_doors(
     flags: Flags, http_port: int = pod.HTTP_PORT, grpc_port: int = pod.GRPC_PORT, metrics_port: int | None = None
 ) -> list[Door]:
-    """HTTP, gRPC, and metrics if they have a port. The ports here are defaults; with `--port 0`, each is a free one."""
-
-    def chosen(flag: int | None, default: int) -> int:
-        return flag if flag is not None else 0 if flags.port == 0 else default
-
-    host = flags.host or ("0.0.0.0" if flags.in_cluster else "127.0.0.1")
+    """HTTP, gRPC, and metrics if they have a port. The ports here are defaults."""
+    host, chosen = flags.host_or("127.0.0.1"), flags.port_or
     doors: list[Door] = [
         HttpDoor("HTTP", host, chosen(flags.port, http_port), "--port", routes.ALL),
         GrpcDoor("gRPC", host, chosen(flags.grpc_port, grpc_port), "--grpc-port", (InferenceService, InferenceApi)),

@@ -1,6 +1,5 @@
 """The measuring behind `jitney profile`: load each engine and count of workers, and keep it full at each batch size."""
 
-import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from jitney.diagnosis.trials import Trial, doublings
 from jitney.diagnosis.words import counted, duration, number, setup
 from jitney.errors import StartupError
 from jitney.formats.signature import TakesRecords
+from jitney.tasks import until_one_fails
 from jitney.workers import cpus
 from jitney_spec import Spec
 
@@ -111,12 +111,9 @@ async def _trial(rig: Rig, inputs: Sequence[Input], engine: str | None, size: in
             latencies_s.append(monotonic() - sent)
             rounds += 1
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(callers):
-                group.create_task(keep_calling())
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with until_one_fails() as group:
+        for _ in range(callers):
+            group.create_task(keep_calling())
     p50_s, p99_s = np.percentile(latencies_s, (50, 99)).tolist()
     # By Little's law, which is spared the error of counting whole batches in a short time.
     return Trial(engine, service.pool.wanted, size, fmean(batch_rows), callers / fmean(latencies_s), p50_s, p99_s)

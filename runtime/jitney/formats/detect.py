@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jitney.errors import StartupError
 from jitney.formats.interface import Placement, Predictor
+from jitney.sources.names import MAR_MANIFEST
 from jitney_spec.resource import Model
 
 # Each is imported only when it is needed: torch and transformers take seconds, which other formats should not pay.
@@ -23,7 +24,11 @@ _SUFFIXES = {"onnx": (".onnx",), "torch": _TORCH_SUFFIXES}
 
 
 def load(placement: Placement) -> Predictor:
-    predictor: Predictor = import_module(_LOADERS[detect(placement.spec.model, placement.path)]).load(placement)
+    return load_as(detect(placement.spec.model, placement.path), placement)
+
+
+def load_as(format_: str, placement: Placement) -> Predictor:
+    predictor: Predictor = import_module(_LOADERS[format_]).load(placement)
     return predictor
 
 
@@ -56,7 +61,7 @@ def packaging(model: Model, path: Path) -> str | None:
         return model.format if model.format in ("torchserve", "triton") else None
     if model.entrypoint or model.uri.startswith("hf://"):
         return None
-    if path.suffix.lower() == ".mar" or (path / "MAR-INF/MANIFEST.json").is_file():
+    if path.suffix.lower() == ".mar" or (path / MAR_MANIFEST).is_file():
         return "torchserve"
     if (path / "model.py").is_file() and not (path / "config.pbtxt").is_file():
         return None

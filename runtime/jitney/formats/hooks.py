@@ -32,10 +32,8 @@ class HookedModel(Predictor):
         self._model = model
         hooks = {name: hook for name in _ARGUMENTS if (hook := getattr(model, name, None)) is not None}
         readers = {name for name, hook in hooks.items() if _reads_request(hook, f"{type(model).__name__}.{name}")}
-        self._preprocess, self._postprocess, self._stream = (
-            _uniform(hooks.get(name, lambda value: value), name in readers)
-            for name in ("preprocess", "postprocess", "stream")
-        )
+        uniform = {name: _uniform(hook, name in readers) for name, hook in hooks.items()}
+        self._preprocess, self._postprocess, self._stream = map(uniform.get, ("preprocess", "postprocess", "stream"))
         self.signature = TakesItems(
             platform="python", predicts="predict" in hooks, streams="stream" in hooks, reads_caller=bool(readers)
         )
@@ -43,8 +41,10 @@ class HookedModel(Predictor):
     def prepare(self, payload: Payload | tuple[_Decoded, None]) -> Any:
         content, caller = payload
         if isinstance(content, _Decoded):  # Each row gets copies, since hooks may change what they are given.
-            return self._preprocess(deepcopy(content.item), _warm_up_caller())
-        return self._preprocess(content if isinstance(content, dict) else decode(content), caller)
+            item, caller = deepcopy(content.item), _warm_up_caller()
+        else:
+            item = content if isinstance(content, dict) else decode(content)
+        return self._preprocess(item, caller) if self._preprocess else item
 
     def predict(self, batch: list[Any]) -> Sequence[Any]:
         expected = len(batch)  # Taken first, since the model may empty the list.
@@ -59,6 +59,7 @@ class HookedModel(Predictor):
         return results
 
     def stream(self, item: Any, payload: Payload) -> Generator[Any, None, None]:
+        assert self._stream is not None
         parts = self._stream(item, payload[1])
         if isinstance(parts, str | bytes | Mapping | None):
             raise model_failed(f"stream returned {type(parts).__name__}; yield each part instead")
@@ -66,7 +67,8 @@ class HookedModel(Predictor):
 
     def finish(self, result: Any, payload: Payload) -> Reply | Tensors:
         content, caller = payload
-        result = self._postprocess(result, caller)
+        if self._postprocess:
+            result = self._postprocess(result, caller)
         return as_tensors(result) if isinstance(content, dict) else encode(result, as_npy=is_npy(content))
 
     def warm_up(self) -> None:
@@ -74,7 +76,7 @@ class HookedModel(Predictor):
         if example is None:
             return
         payload = (("", b""), _warm_up_caller())
-        item = self._preprocess(example, payload[1])
+        item = self._preprocess(example, payload[1]) if self._preprocess else example
         if self.signature.predicts:
             results = self.predict([item])
         else:

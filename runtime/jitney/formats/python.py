@@ -5,7 +5,6 @@ import inspect
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from jitney.errors import StartupError
 from jitney.formats.hooks import HookedModel
 from jitney.formats.interface import Placement, Predictor
+from jitney.formats.modules import find_beside, import_file
 from jitney.formats.settings import refuse_settings
 
 _DEFAULT_FILE = "model.py"
@@ -64,18 +64,12 @@ def _locate(path: Path, entrypoint: str | None) -> tuple[Path, Path, str]:
 
 
 def _import(file: Path, folder: Path) -> ModuleType:
-    # Last on the path, so that a file named tokenizers.py or queue.py does not hide the library of that name.
-    sys.path += [str(place) for place in dict.fromkeys((file.parent, folder))]
+    find_beside(file, folder)
     # Under its own name where that is free, so that pickles and sibling modules find it.
     name = file.stem.replace(".", "_")
     if name in sys.modules or ((taken := importlib.util.find_spec(name)) and taken.origin != str(file)):
         name = f"jitney_model_{name}"
-    loader = SourceFileLoader(name, str(file))
-    module_spec = importlib.util.spec_from_loader(name, loader)
-    assert module_spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
-    loader.exec_module(module)
-    return module
+    return import_file(file, name)
 
 
 def _find(module: ModuleType, file: Path, name: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_problem
 from jitney_spec import Spec
 
 
@@ -31,8 +31,7 @@ def layered(*layers: Mapping[str, Any]) -> Spec:
     try:
         return Spec.model_validate(reduce(merged, layers))
     except ValidationError as error:
-        problem = error.errors()[0]
-        place, complaint = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        place, _, complaint = first_problem(error)
         raise StartupError(f"with the model's own settings, {place}: {complaint}; set it in the spec.") from None
 
 

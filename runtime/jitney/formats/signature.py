@@ -16,6 +16,10 @@ class TensorSpec(NamedTuple):
     integer_dtype: str | None = None
     """For an input whose type the model does not state: what integers become, since `dtype` is then for floats."""
 
+    def allows(self, shape: tuple[int, ...]) -> bool:
+        wanted = self.shape or ()
+        return len(shape) == len(wanted) and all(want in (-1, axis) for axis, want in zip(shape, wanted, strict=True))
+
 
 class Sequencing(NamedTuple):
     """The model keeps state between the steps of a sequence, so they go to one worker, in order, one in a batch."""

@@ -15,6 +15,7 @@ from jitney.formats.interface import Placement
 from jitney.hosting.catalog import Catalog
 from jitney.scheduling.service import Service
 from jitney.sources.fetch import Files, fetch
+from jitney.tasks import until_one_fails
 from jitney.telemetry.custom import CustomMetrics
 from jitney.telemetry.journal import Journal
 from jitney.workers import cpus, devices
@@ -190,9 +191,6 @@ async def _all(steps: dict[Coroutine[Any, Any, Result], str]) -> list[Result]:
         except StartupError as error:
             raise StartupError(f"{name}: {error}") if len(steps) > 1 else error from None
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(named(*step)) for step in steps.items()]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with until_one_fails() as group:
+        tasks = [group.create_task(named(*step)) for step in steps.items()]
     return [task.result() for task in tasks]

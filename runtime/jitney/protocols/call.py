@@ -4,55 +4,62 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from http import HTTPStatus
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from jitney.bodies.encode import Headers
 from jitney.errors import ServingError, bad_input
 from jitney.formats.signature import Signature
-from jitney.protocols.intake import Share, Sweeper
 from jitney.protocols.rows import Rows
 from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
 from jitney.scheduling.split import Split
 from jitney.scheduling.streams import STREAM
 from jitney.telemetry.entry import Entry
-from jitney.telemetry.journal import ID_HEADER, request_id
+from jitney.telemetry.ids import ID_HEADER, request_id
 from jitney_spec import Duration
 
 CLIENT_CLOSED_REQUEST = 499
-NEVER_QUEUED: Headers = ((b"server-timing", b"queue;dur=0, model;dur=0"), (b"jitney-batch-size", b"0"))
 _TIMING_LINES = b"server-timing: queue;dur=%.3f, model;dur=%.3f\r\njitney-batch-size: %d\r\nx-request-id: %s\r\n"
 
 
 class Call:
-    """`admit` it; then `submit` it, await its `answers` or read its `parts`; and whatever happens, `close` it once."""
+    """`admit` it; then `submit` it, await its `answers` or read its `parts`; and whatever happens, `close` it once.
+
+    As a context manager it closes itself, with a status that follows from how the block ended.
+    """
 
     priority = 0
+    batch_rows = 0
+    """Once it is closed: how many rows ran with it."""
     _request: Request | None = None
     _split: Split | None = None
-    _share: Share | None = None
 
-    def __init__(self, service: Service, headers: Mapping[bytes, bytes] | None = None) -> None:
+    def __init__(self, service: Service, headers: Mapping[bytes, bytes]) -> None:
         self.service = service
         self.timeout_s = service.timeout_s
-        self._headers = headers or {}
-        self.id = request_id(self._headers)
+        self.id = request_id(headers)
+        self._headers = headers
         self._arrived = monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.close(status_of(error))
+
+    @property
+    def headers(self) -> dict[bytes, bytes]:
+        """The caller's, with the id that the reply and the log will have."""
+        return {**self._headers, ID_HEADER: self.id}
 
     @property
     def is_streaming(self) -> bool:
         """Whether more parts may follow the first."""
         return bool(self._request and self._request.stream)
 
-    def hold(self, message_bytes: int) -> None:
-        """Count a message that has been read whole against the memory for requests. Raises if there is none left."""
-        self._share, self._message_bytes = Share(), message_bytes
-        self._share.hold(message_bytes)
-
-    def admit(self, headers: Mapping[bytes, bytes]) -> Signature:
+    def admit(self) -> Signature:
         """What the model takes. Raises if it cannot take a request now."""
-        if headers is not self._headers:
-            self._headers, self.id = headers, request_id(headers)
+        headers = self._headers
         if b"jitney-timeout" in headers:
             self.timeout_s = min(self.timeout_s, _timeout_s(headers[b"jitney-timeout"]))
         if b"jitney-priority" in headers:
@@ -90,35 +97,26 @@ class Call:
         elif request.parts:
             yield request.parts
 
-    def timing(self) -> Headers:
-        if (request := self._request) is None:
-            return (*NEVER_QUEUED, (ID_HEADER, self.id))
-        durations = ((request.started or monotonic()) - self._arrived) * 1e3, request.model_s * 1e3
-        return (
-            (b"server-timing", b"queue;dur=%.3f, model;dur=%.3f" % durations),
-            (b"jitney-batch-size", b"%d" % request.batch_rows),
-            (ID_HEADER, self.id),
-        )
-
     def timing_lines(self) -> bytes:
-        """The same, as they stand in an HTTP/1 head, and in one step."""
+        """The headers that every answer has, as they stand in an HTTP/1 head."""
         if (request := self._request) is None:
             return _TIMING_LINES % (0, 0, 0, self.id)
         queue_s = (request.started or monotonic()) - self._arrived
         return _TIMING_LINES % (queue_s * 1e3, request.model_s * 1e3, request.batch_rows, self.id)
 
+    def timing(self) -> Headers:
+        return _as_headers(self.timing_lines())
+
     def close(self, status: int) -> None:
         """Count it. Whatever has not run yet never will."""
         request, service, now = self._request, self.service, monotonic()
-        if self._share:
-            self._share.release()
-            Sweeper.count(self._message_bytes)
         if request is None:
             service.metrics.count_request(status, 0, now - self._arrived, None, 0.0)
         else:
             if request.id in service.dispatcher.backlog.open or self._split or request.stream or request.step:
                 self._leave(request, now)
             self._request = self._split = None  # Or a cycle through `on_done` would keep the body.
+            self.batch_rows = request.batch_rows
             self._count(request, status, now)
         if status >= 400 or service.journal.wants_all:
             ran = (request.started, request.model_s, request.batch_rows) if request else (None, 0.0, 0)
@@ -179,6 +177,23 @@ class Call:
         dispatcher.load.answered(total_s)
         if answered and total_s > dispatcher.estimates.limits.latency_target_s:
             metrics.totals.late_requests += 1
+
+
+def status_of(error: BaseException | None) -> int:
+    """For the count of a call that this has ended."""
+    if isinstance(error, ServingError):
+        return error.status
+    if isinstance(error, asyncio.CancelledError | GeneratorExit):
+        return CLIENT_CLOSED_REQUEST
+    return HTTPStatus.INTERNAL_SERVER_ERROR.value if error else HTTPStatus.OK.value
+
+
+def timing_without_a_call(identity: bytes) -> Headers:
+    return _as_headers(_TIMING_LINES % (0, 0, 0, identity))
+
+
+def _as_headers(lines: bytes) -> Headers:
+    return [line.partition(b": ")[::2] for line in lines.splitlines()]
 
 
 def _timeout_s(header: bytes) -> float:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from jitney.bodies.decode import decode
-from jitney.errors import bad_input
+from jitney.errors import bad_input, first_problem
 
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -21,6 +21,5 @@ def read_document(kind: type[Document], body: memoryview) -> Document:
     try:
         return kind.model_validate(read_object(body))
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise bad_input(f"{place}: {problem['msg']}; /openapi.json describes the request") from None
+        place, _, complaint = first_problem(error)
+        raise bad_input(f"{place}: {complaint}; /openapi.json describes the request") from None

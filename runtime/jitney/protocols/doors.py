@@ -1,15 +1,16 @@
 """A port, and what it offers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from jitney.errors import StartupError
 from jitney.hosting.loader import Loader
-from jitney.protocols.sockets import MAX_BODY_BYTES
 
 if TYPE_CHECKING:
     from jitney.protocols.http.route import Route
+
+_MAX_BODY_BYTES = 256 * 2**20
 
 Guard = Callable[[bytes, str], None]
 """Given the Authorization header and the path or gRPC method, it raises `ServingError` to turn a caller away."""
@@ -23,6 +24,14 @@ class GrpcService(Protocol):
     def handler(self) -> Any: ...
 
 
+class Tls(NamedTuple):
+    certificate: str
+    key: str
+
+    def unusable(self, error: Exception) -> StartupError:
+        return StartupError(f"cannot use {self.certificate} and {self.key} for TLS ({error}); give both as PEM.")
+
+
 @dataclass(frozen=True)
 class _Port:
     purpose: str
@@ -31,24 +40,21 @@ class _Port:
     port: int
     flag: str
     """How the user would choose another port."""
+    _: KW_ONLY
+    guard: Guard | None = None
+    tls: Tls | None = None
+    max_body_bytes: int = _MAX_BODY_BYTES
 
 
 @dataclass(frozen=True)
 class HttpDoor(_Port):
     routes: Sequence["Route"]
     """Of two that match, the earlier wins."""
-    guard: Guard | None = None
-    tls: tuple[Path | str, Path | str] | None = None
-    """The certificate's file and the key's."""
-    max_body_bytes: int = MAX_BODY_BYTES
 
 
 @dataclass(frozen=True)
 class GrpcDoor(_Port):
     services: Sequence[Callable[[Loader], GrpcService]]
-    guard: Guard | None = None
-    tls: tuple[Path | str, Path | str] | None = None
-    max_body_bytes: int = MAX_BODY_BYTES
 
 
 Door = HttpDoor | GrpcDoor

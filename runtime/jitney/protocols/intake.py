@@ -1,8 +1,5 @@
 """A bound on the memory that large requests hold between them, from their first byte to their answer."""
 
-import asyncio
-import ctypes
-import gc
 import os
 import re
 import resource
@@ -18,8 +15,6 @@ _SMALL_BYTES = 256 * 1024
 _SHARE_OF_MEMORY = 1 / 4
 # A value in JSON becomes a pointer, a number and a node in the parser's own tree, and a list or an object twice that.
 _BYTES_PER_VALUE = 48
-_SWEEP_EVERY_BYTES = 64 * 2**20
-_SWEEP_AFTER_S = 0.05
 _LOOKS_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 
 
@@ -64,26 +59,3 @@ class Share:
     def release(self) -> None:
         Share._all_bytes -= self._bytes
         self._bytes = 0
-
-
-class Sweeper:
-    """Gives back the memory of gRPC's messages.
-
-    grpcio leaves a failed call's in a cycle, which Python's collector is in no hurry for, since it counts objects and
-    not bytes. And it reads each in small pieces, whose pages glibc would keep.
-    """
-
-    _unswept_bytes = 0
-
-    @classmethod
-    def count(cls, message_bytes: int) -> None:
-        cls._unswept_bytes += message_bytes
-        if cls._unswept_bytes > _SWEEP_EVERY_BYTES:
-            cls._unswept_bytes = 0
-            asyncio.get_running_loop().call_later(_SWEEP_AFTER_S, cls._sweep)
-
-    @staticmethod
-    def _sweep() -> None:
-        gc.collect()
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)

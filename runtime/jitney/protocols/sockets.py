@@ -6,7 +6,6 @@ import socket
 from jitney.errors import StartupError
 
 BACKLOG = 2048
-MAX_BODY_BYTES = 256 * 2**20
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:

@@ -42,13 +42,17 @@ class Backlog:
             self.waiting.pop(request.id, None)
             request.worker = worker
 
+    def take_back(self, requests: Iterable[Request]) -> list[Request]:
+        """Those that are still open. They are now with no worker, and not in the queue either."""
+        self.hand_over(returning := self.still_open(requests), None)
+        for request in returning:
+            if request.stream:
+                request.stream.worker = None
+        return returning
+
     def put_back(self, requests: Iterable[Request]) -> None:
         """Let these wait again, in the places that they had."""
-        if returning := self.still_open(requests):
-            for request in returning:
-                request.worker = None
-                if request.stream:
-                    request.stream.worker = None
+        if returning := self.take_back(requests):
             self.waiting = dict(sorted([*self.waiting.items(), *((request.id, request) for request in returning)]))
 
     def drop(self, request: Request) -> bool:

@@ -18,7 +18,7 @@ from jitney.scheduling.retries import Retries
 from jitney.scheduling.sequences import Sequences
 from jitney.scheduling.streams import STREAM, Streams
 from jitney.telemetry.metrics import Metrics
-from jitney.workers.messages import ERROR, Call, Report
+from jitney.workers.messages import ERROR, QUICK_S, Outcome, Report
 from jitney.workers.process import Worker
 from jitney_spec import Spec
 
@@ -165,34 +165,36 @@ class Dispatcher:
         lane.batches.append(run)
 
     def _on_report(self, lane: Lane, report: Report) -> None:
-        events, call, free = report
+        events, outcome, free = report
         backlog = self.backlog
-        ran = self._close_batch(lane, call) if call else ()
+        ran = self._close_batch(lane, outcome) if outcome else ()
         if free and not lane.is_closed:
             self._free.insert(0, lane)  # Its caches are the warmest.
-        if backlog.waiting or backlog.trials:
-            self.dispatch()  # First, so that the worker is busy while the replies are written.
-
+        # A worker is best kept busy while its replies are written. But a very quick one would take the core that their
+        # readers need, and then be idle long before the front is.
+        if not outcome or outcome[1] >= QUICK_S:
+            self.dispatch()
         for request_id, kind, value in events:
             request = backlog.open.get(request_id)
-            if call is None or request is None or request.stream:
-                if request and call is None:
+            if outcome is None or request is None or request.stream:
+                if request and outcome is None:
                     lane.heard_from(request, monotonic())
                 self.streams.on_event(request_id, kind, value)
             else:
                 backlog.answer(request, value, failed=kind == ERROR)
 
-        if call and ran:
-            _, model_s, prepare_s, _, failure = call
+        self.dispatch()
+        if outcome and ran:
+            _, model_s, prepare_s, _, failure = outcome
             rows, size = shape_of(ran)
             self._metrics.count_batch(rows, model_s, prepare_s)
             if not failure:
                 self.estimates.succeeded(rows, size, model_s, prepare_s)
                 self.retries.succeeded(rows, size)
 
-    def _close_batch(self, lane: Lane, call: Call) -> Sequence[Request]:
-        _, model_s, _, _, failure = call
-        ran, trial, lane.trial = lane.close_batch(call), lane.trial, None
+    def _close_batch(self, lane: Lane, outcome: Outcome) -> Sequence[Request]:
+        _, model_s, _, _, failure = outcome
+        ran, trial, lane.trial = lane.close_batch(outcome), lane.trial, None
         if failure and ran:
             self.retries.failed(ran, failure, model_s, trial)
         elif trial:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from jitney.scheduling.cost import CostModel
 from jitney.scheduling.policy import Limits
+from jitney.workers.messages import QUICK_S
 from jitney_spec import Spec
 
 log = logging.getLogger(__name__)
@@ -14,8 +15,7 @@ _LEAST_DEFAULT_TARGET_S = 0.1
 _CALLS_TO_TRUST = 10
 # Below this, passing work between threads costs more than the overlap saves.
 _WORTH_OVERLAPPING_S = 0.002
-# Learning from every call of so quick a model would be a large part of its cost, and there are plenty.
-_QUICK_S = 0.001
+# Learning from every call of a very quick model would be a large part of its cost, and there are plenty.
 _QUICK_CALLS_PER_LESSON = 15
 _ROUND_TRIP_S = 0.0005
 
@@ -55,7 +55,7 @@ class Estimates:
     def succeeded(self, rows: int, size: int, model_s: float, prepare_s: float) -> None:
         self.calls += 1
         self.expected_s += self.model.cost.seconds(rows, size) if self.most_rows else model_s
-        if model_s < _QUICK_S and self.calls > _CALLS_TO_TRUST and self.calls % _QUICK_CALLS_PER_LESSON:
+        if model_s < QUICK_S and self.calls > _CALLS_TO_TRUST and self.calls % _QUICK_CALLS_PER_LESSON:
             return
         step = max(1 / self.calls, 0.02)
         self.usual_size *= (size / self.usual_size) ** step

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from jitney.scheduling.blame import Trial
 from jitney.scheduling.request import ROWS, Request
-from jitney.workers.messages import Call
+from jitney.workers.messages import Outcome
 from jitney.workers.process import Worker
 
 
@@ -24,9 +24,9 @@ class Lane:
     emptied: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once a closed lane has finished the work that it had."""
 
-    def close_batch(self, call: Call) -> Sequence[Request]:
+    def close_batch(self, outcome: Outcome) -> Sequence[Request]:
         """Returns the requests that the model was called with."""
-        started, model_s, _, skipped, _ = call
+        started, model_s, _, skipped, _ = outcome
         ran = self.batches.popleft()
         self.progressed = started + model_s
         self.worker.has_answered = True

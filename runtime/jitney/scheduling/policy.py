@@ -17,6 +17,8 @@ from jitney.scheduling.request import PRIORITY, ROWS, SIZE, Request, shape_of
 FAIR_TURN = 8
 # One batch in so many is twice as long as seems best, in case the cost model is wrong about that.
 BOLD_TURN = 31
+# It is rows that are in doubt. One long request in a bold batch of short ones would cost more than many batches.
+_BOLD_PADDING = 1.25
 # A batch of twice the rows must be about 1.5% more efficient: it makes all of its requests wait longer.
 _RELUCTANCE = 0.02
 _NEGLIGIBLE_PADDING = 1.1
@@ -47,6 +49,7 @@ class _Cut(NamedTuple):
     merit: float
     length: int
     rows: int
+    size: int
     seconds: float
 
 
@@ -63,17 +66,17 @@ def next_batch(
     backlog_rows, largest = shape_of(waiting)
     share = min(limits.max_rows, math.ceil(backlog_rows / free_workers))
     if cost.seconds(share, largest) < _WORTH_CHOOSING_S:
-        return Decision(_line_up(ranked, Cost(), share, limits.max_volume))
+        return Decision(_fitting(ranked[0], ranked[1:_HORIZON], share, limits.max_volume))
     line = _line_up(ranked, cost, share, limits.max_volume)
     cuts = list(_cuts(line, cost))
     # A shorter batch can save its first request from being late, but is no use if the rest then are.
     spare_s = limits.latency_target_s - (now - line[0].arrived)
     affordable_row_s = limits.latency_target_s * limits.workers / backlog_rows
     in_time = [cut for cut in cuts if cut.seconds <= spare_s and cut.seconds <= cut.rows * affordable_row_s]
-    length = max(in_time or cuts).length
+    best = max(choices := in_time or cuts)
     if turn % BOLD_TURN == 0:
-        length = min(2 * length, (in_time or cuts)[-1].length)
-    return Decision(line[:length])
+        best = [cut for cut in choices if cut.length <= 2 * best.length and cut.size <= _BOLD_PADDING * best.size][-1]
+    return Decision(line[: best.length])
 
 
 def _after_delay(ranked: Sequence[Request], now: float, cost: Cost, limits: Limits) -> Decision:
@@ -93,23 +96,26 @@ def _after_delay(ranked: Sequence[Request], now: float, cost: Cost, limits: Limi
 def _line_up(ranked: Sequence[Request], cost: Cost, max_rows: int, max_volume: float) -> list[Request]:
     """The first request, and as many others as fit with it, in the order that it would best have them."""
     first = ranked[0]
-    others: Iterable[Request]
-    others = alike = [request for request in ranked[1:_HORIZON] if request.kind == first.kind]
+    alike = [request for request in ranked[1:_HORIZON] if request.kind == first.kind]
     sizes = {first.size, *map(SIZE, alike)}
-    if _worth(cost, max(sizes)) > _NEGLIGIBLE_PADDING * _worth(cost, min(sizes)):
-        worth = {size: _worth(cost, size) for size in sizes}.__getitem__
-        peers = [request for request in alike if request.priority >= first.priority]
-        lower = [request for request in alike if request.priority < first.priority]
-        others = chain(_least_padding_first(first, peers, worth), _least_padding_first(first, lower, worth))
+    if _worth(cost, max(sizes)) <= _NEGLIGIBLE_PADDING * _worth(cost, min(sizes)):
+        return _fitting(first, alike, max_rows, max_volume)
+    worth = {size: _worth(cost, size) for size in sizes}.__getitem__
+    peers = [request for request in alike if request.priority >= first.priority]
+    lower = [request for request in alike if request.priority < first.priority]
+    others = chain(_least_padding_first(first, peers, worth), _least_padding_first(first, lower, worth))
+    return _fitting(first, others, max_rows, max_volume)
 
+
+def _fitting(first: Request, others: Iterable[Request], max_rows: int, max_volume: float) -> list[Request]:
     line, rows, size = [first], first.rows, first.size
     for request in others:
         if rows >= max_rows:
             break
-        padded = size if size > request.size else request.size
-        if rows + request.rows <= max_rows and (rows + request.rows) * padded <= max_volume:
+        joined, padded = rows + request.rows, size if size > request.size else request.size
+        if joined <= max_rows and joined * padded <= max_volume and request.kind == first.kind:
             line.append(request)
-            rows, size = rows + request.rows, padded
+            rows, size = joined, padded
     return line
 
 
@@ -133,7 +139,7 @@ def _cuts(line: Sequence[Request], cost: Cost) -> Iterator[_Cut]:
         rows, size = rows + request.rows, max(size, request.size)
         work += request.rows * _worth(cost, request.size)
         seconds = cost.seconds(rows, size)
-        yield _Cut(work / seconds / rows**_RELUCTANCE, length, rows, seconds)
+        yield _Cut(work / seconds / rows**_RELUCTANCE, length, rows, size, seconds)
 
 
 def _worth(cost: Cost, size: int) -> float:

@@ -48,7 +48,7 @@ class Retries:
         elif trial is None and self.allowed:
             self.budget.failed(rows, size, model_s, cost, max_rows)
 
-        again = self._may_run_again(ran, error, is_alone=len(ran) == 1)
+        again = self._may_run_again(ran, error)
         suspects = [request for request in again if trial is None or request in trial.suspects]
         self._release(trial.others if trial else ())
         self._release([request for request in again if request not in suspects])
@@ -59,9 +59,9 @@ class Retries:
     def not_sent(self, run: Sequence[Request], error: OSError | RecursionError, trial: Trial | None) -> None:
         """There was no memory or descriptor left for a large batch, or one of its requests cannot be pickled."""
         self._release(trial.others if trial else ())
-        self._backlog.hand_over(run, None)
+        self._backlog.take_back(run)
         if len(run) > 1:
-            self._backlog.trials.extendleft(Trial([request]) for request in reversed(run))
+            self._try_singly(run)
         elif isinstance(error, OSError):
             self._backlog.finish(run[0], unavailable(f"the server is out of resources ({error}); try again"))
         else:
@@ -74,8 +74,10 @@ class Retries:
         if lane.worker.missed_last_batch and batches and not batches[-1][0].step:
             self._backlog.put_back(batches.pop())
         suspects = [request for batch in batches for request in batch]
-        again = self._may_run_again(suspects, error, is_alone=len(suspects) == 1)
-        self._backlog.trials.extendleft(Trial([request]) for request in reversed(again))
+        self._try_singly(self._may_run_again(suspects, error))
+
+    def _try_singly(self, suspects: Sequence[Request]) -> None:
+        self._backlog.trials.extendleft(Trial([request]) for request in reversed(suspects))
 
     def _release(self, requests: Sequence[Request]) -> None:
         """No longer suspected. They go back to the queue, unless `maxDelay` would hold them there a second time."""
@@ -84,12 +86,9 @@ class Retries:
         else:
             self._backlog.put_back(requests)
 
-    def _may_run_again(self, requests: Sequence[Request], error: ServingError, *, is_alone: bool) -> list[Request]:
-        """The rest get the error."""
-        for request in requests:
-            request.worker = None
-            if is_alone or not self.allowed or (request.stream and request.stream.parts):
+    def _may_run_again(self, requests: Sequence[Request], error: ServingError) -> list[Request]:
+        """The rest get the error, as does one that failed alone."""
+        for request in self._backlog.take_back(requests):
+            if len(requests) == 1 or not self.allowed or (request.stream and request.stream.parts):
                 self._backlog.finish(request, error)
-            elif request.stream:
-                request.stream.worker = None
         return self._backlog.still_open(requests)

@@ -10,7 +10,7 @@ from typing import Any
 from huggingface_hub import constants, errors, list_repo_files, snapshot_download
 from huggingface_hub.utils.tqdm import tqdm
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_line
 from jitney.sources import cache
 from jitney.sources.progress import Progress
 from jitney.sources.retry import Transient, may_pass, retrying
@@ -130,5 +130,5 @@ def _explain(error: Exception, source: Uri) -> Exception:
     remedy = "Check the name and the network, or set HF_ENDPOINT to a mirror."
     if may_pass(status):
         return Transient(f"{constants.ENDPOINT} answered {status}", remedy)
-    said = str(cause).strip().partition("\n")[0].rstrip(".")
+    said = first_line(cause)
     return StartupError(f"it is not in the cache, and {constants.ENDPOINT} did not give it ({said}). {remedy}")

@@ -1,29 +1,12 @@
-"""Each request's id, its line in the log, and its trace."""
+"""Hand each request that has ended to the log and to the traces."""
 
 import logging
-import os
-import re
-from collections.abc import Mapping
-from itertools import count
 
 from jitney.telemetry import traces
 from jitney.telemetry.entry import Entry
 from jitney.telemetry.throttle import Throttle
 
 log = logging.getLogger("jitney.requests")
-
-ID_HEADER = b"x-request-id"
-_USABLE_ID = re.compile(rb"[!-~]{1,128}")
-# In the shape of a UUID, at a twentieth of the cost of making one.
-_MADE_ID = b"%s-%s-4%s-8%s-%%012x" % tuple(os.urandom(4).hex()[:digits].encode() for digits in (8, 4, 3, 3))
-_numbers = count()
-
-
-def request_id(headers: Mapping[bytes, bytes]) -> bytes:
-    """The caller's own, unless it is unfit for a header and a log."""
-    if (given := headers.get(ID_HEADER)) and _USABLE_ID.fullmatch(given):
-        return given
-    return _MADE_ID % next(_numbers)
 
 
 class Journal:

@@ -29,7 +29,9 @@ class Levels(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tally:
+class Batches:
+    """Those of one size."""
+
     count: int = 0
     seconds: float = 0.0
 
@@ -49,7 +51,7 @@ class Totals:
     request_model_s: float = 0.0
     """Each request counts the whole of its call."""
     batches: int = 0
-    batches_by_rows: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    batches_by_rows: defaultdict[int, Batches] = field(default_factory=lambda: defaultdict(Batches))
     model_s: float = 0.0
     prepare_s: float = 0.0
     last_request: float = 0.0
@@ -102,9 +104,9 @@ class Metrics(Collector):
         totals.model_s += model_s
         totals.prepare_s += prepare_s
         totals.last_request = time.time()
-        tally = totals.batches_by_rows[rows]
-        tally.count += 1
-        tally.seconds += model_s
+        batches = totals.batches_by_rows[rows]
+        batches.count += 1
+        batches.seconds += model_s
         self._batch_rows.observe(rows)
         self._batch_s.observe(model_s)
 
@@ -134,7 +136,7 @@ class Metrics(Collector):
         yield self._queue_s.family(self.labels, totals.queue_s)
         yield self._batch_s.family(self.labels, totals.model_s)
         yield self._batch_rows.family(
-            self.labels, sum(rows * tally.count for rows, tally in totals.batches_by_rows.items())
+            self.labels, sum(rows * batches.count for rows, batches in totals.batches_by_rows.items())
         )
 
 

@@ -15,16 +15,13 @@ def threads_per_worker(workers: int) -> int:
     if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return max(1, int(chosen))
     # Rounded down: threads that together want more than the quota are all paused when it runs out.
-    return max(1, int(min([_cores(), *quotas(Path("/"))]) / workers))
+    quotas = (cores for cores, _ in limited_groups(Path("/")))
+    return max(1, int(min([_cores(), *quotas]) / workers))
 
 
 def environment(threads: int) -> dict[str, str]:
     """Numeric libraries size their pools when they are imported, by the host's cores unless these say otherwise."""
     return dict.fromkeys(_THREAD_VARIABLES, str(threads))
-
-
-def quotas(root: Path) -> Iterator[float]:
-    return (cores for cores, _ in limited_groups(root))
 
 
 def limited_groups(root: Path) -> Iterator[tuple[float, Path]]:

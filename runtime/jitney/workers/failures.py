@@ -42,7 +42,7 @@ def logged(error: BaseException, payload: Any, *, about_input: bool = False) -> 
         # A format that words the caller's error itself gives the model's own exception as the cause.
         cause = error.__cause__ if error is failure and error.__cause__ else error
         log.error("A request failed: %s", without(payload, explain(cause)))
-    return failure
+    return _unchained(failure, error)
 
 
 def noted(error: BaseException, payloads: list[Any]) -> ServingError:
@@ -50,6 +50,13 @@ def noted(error: BaseException, payloads: list[Any]) -> ServingError:
     failure = for_caller(error)
     if _throttle.allows():
         log.warning("A batch of %d requests failed: %s", len(payloads), without(payloads, failure.message))
+    return _unchained(failure, error)
+
+
+def _unchained(failure: ServingError, error: BaseException) -> ServingError:
+    """A traceback leads back to the batch that holds the failure, and that cycle would keep the batch's memory."""
+    for each in (failure, error):
+        each.__traceback__ = each.__cause__ = each.__context__ = None
     return failure
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from jitney.errors import OutOfMemory
 from jitney.formats.interface import Predictor
 from jitney.workers import failures
+from jitney.workers.messages import QUICK_S
 
-_QUICK_S = 0.001
 _MOST_GUILTY = 3
 _ROWS_TO_TRUST = 500
 
@@ -28,7 +28,7 @@ class Halves:
         self._guilty = 0
 
     def succeeded(self, rows: int, seconds: float) -> None:
-        self._quick_rows = self._quick_rows + rows if seconds < _QUICK_S else self._quick_rows // 2
+        self._quick_rows = self._quick_rows + rows if seconds < QUICK_S else self._quick_rows // 2
 
     def search(self, payloads: Sequence[Any], error: BaseException) -> list[Any] | None:
         """A result or an error for each request of a failed batch. None leaves that to the front."""
@@ -56,5 +56,6 @@ class Halves:
             return predictor.predict(predictor.collate(list(map(predictor.prepare, payloads))))
         except BaseException as caught:
             failures.exit_if_cuda_is_broken(caught)
-            error = caught
-        return self._halve(payloads, error)
+            errors = [caught]
+        # Out here, or each half's error would be chained to this one; and in no variable, which would make a cycle.
+        return self._halve(payloads, errors.pop())

@@ -54,8 +54,9 @@ def _serve(orders: Channel, reports: Channel, host: Host, placement: Placement) 
     # A full collection would walk every object that torch and transformers made, with requests waiting.
     gc.freeze()
     reports.send(Loaded(predictor.signature, timings, must_close=type(predictor).close is not Predictor.close))
+    rules = {"may_retry": placement.spec.batching.retry, "has_spare_core": placement.threads > 1}
     try:
-        Pipeline(orders, reports, host.outlets, predictor, select_device, may_retry=placement.spec.batching.retry).run()
+        Pipeline(orders, reports, host.outlets, predictor, select_device, **rules).run()
     finally:
         _close(predictor)
 

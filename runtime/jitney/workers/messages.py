@@ -20,6 +20,9 @@ PART: Final = 0
 END: Final = 1
 ERROR: Final = 2
 LAST: Final = 3
+QUICK_S: Final = 0.001
+"""A call under this costs about as little as the messages around it, and both sides treat it differently."""
+
 STREAM_WINDOW: Final = 16
 """How many parts a request may send before its first `Grant`."""
 
@@ -30,7 +33,7 @@ Batch = tuple[list[Job], float | None, bool]
 """`(jobs, ask_after_s, streams)`.
 
 `ask_after_s` is how far into this call to ask for the next batch, so as to prepare it meanwhile; None means once it is
-answered. With `streams`, each job is a stream to start, and there is no `Call`.
+answered. With `streams`, each job is a stream to start, and there is no `Outcome`.
 """
 
 Event = tuple[int, Literal[0, 1, 2, 3], Any]
@@ -39,15 +42,15 @@ Event = tuple[int, Literal[0, 1, 2, 3], Any]
 `(request, LAST, answer)` is a part and the end in one, as a call's result is.
 """
 
-Call = tuple[float, float, float, Sequence[int], ServingError | None]
+Outcome = tuple[float, float, float, Sequence[int], ServingError | None]
 """`(started, model_s, prepare_s, skipped, failure)`, for the oldest batch that the worker held.
 
 The `skipped` requests never reached the model. With a `failure`, the call failed as a whole, and its requests have no
 events: the front decides what becomes of them.
 """
 
-Report = tuple[Sequence[Event], Call | None, bool]
-"""`(events, call, free)`. Being `free` for a batch is apart from any request's end, which may come earlier or later."""
+Report = tuple[Sequence[Event], Outcome | None, bool]
+"""`(events, outcome, free)`. Being `free` for a batch is apart from any request's end, which may be before or after."""
 
 FREE: Final[Report] = ((), None, True)
 

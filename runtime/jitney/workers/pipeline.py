@@ -15,9 +15,10 @@ from jitney.formats.interface import PENDING, Predictor
 from jitney.workers import failures, streams
 from jitney.workers.channel import Channel
 from jitney.workers.halves import Halves
-from jitney.workers.messages import ERROR, FREE, LAST, Call, Event, Job
+from jitney.workers.messages import ERROR, FREE, LAST, Event, Job, Outcome
 from jitney.workers.outlets import Outlet, Outlets
 from jitney.workers.threads import Governor
+from jitney.workers.vigil import Vigil
 
 _NOT_COLLATED = object()
 
@@ -31,6 +32,7 @@ class _Work:
     started = prepare_s = model_s = 0.0
 
     def __init__(self, ask_after_s: float | None) -> None:
+        self.received = monotonic()
         self.ask_after_s = ask_after_s
         self.jobs: list[Job] = []
         self.items: list[Any] = []
@@ -49,6 +51,7 @@ class Pipeline:
         enter_thread: Callable[[], None],
         *,
         may_retry: bool,
+        has_spare_core: bool,
     ) -> None:
         self._orders = orders
         self._reports = reports
@@ -58,6 +61,7 @@ class Pipeline:
         self._enter_thread = enter_thread
         self._halves = Halves(predictor)
         self._governor = None if predictor.signature.streams else Governor()
+        self._vigil = Vigil(orders.socket) if has_spare_core and not predictor.signature.streams else None
         self._helpers = ThreadPoolExecutor(2, "jitney", initializer=enter_thread)
 
     def run(self) -> NoReturn:
@@ -84,7 +88,11 @@ class Pipeline:
                 self._answer(work, free=True)
             if self._governor:
                 self._governor.observe(work.model_s)
+            if self._vigil:
+                self._vigil.observe(len(work.jobs), work.received, work.started + work.model_s)
             del work  # Or an idle worker would hold its last batch's memory.
+            if self._vigil and not upcoming:
+                self._vigil.keep()
 
     def _receive_early(self, after_s: float, returned: threading.Event) -> _Work:
         returned.wait(after_s)
@@ -98,7 +106,6 @@ class Pipeline:
                 break
             streams.start(jobs, self._predictor, self._outlets, self._enter_thread)
             self._reports.send(FREE)
-        received = monotonic()
         work = _Work(ask_after_s)
         predictor = self._predictor
         if predictor.signature.emits:
@@ -113,7 +120,7 @@ class Pipeline:
                 work.events.append((request, ERROR, failures.logged(error, payload, about_input=True)))
                 work.skipped.append(request)
         self._collate(work)
-        work.prepare_s = monotonic() - received
+        work.prepare_s = monotonic() - work.received
         return work
 
     def _collate(self, work: _Work) -> None:
@@ -172,5 +179,5 @@ class Pipeline:
                 events.append((request, ERROR, failures.logged(error, payload)))
         for outlet in work.outlets.values():
             outlet.close()
-        call: Call = (work.started, work.model_s, work.prepare_s, work.skipped, work.failure)
-        self._reports.send((events, call, free))
+        outcome: Outcome = (work.started, work.model_s, work.prepare_s, work.skipped, work.failure)
+        self._reports.send((events, outcome, free))

@@ -5,7 +5,8 @@ Its others gain it nothing: each call waits for them to wake, and they then spin
 
 import sys
 
-_QUICK_S = 0.001
+from jitney.workers.messages import QUICK_S
+
 _FIRST_PATIENCE_CALLS = 16
 # One slow call may only mean that the process was kept waiting, so it takes this much time beyond quick calls.
 _MOST_OVERRUN_S = 0.03
@@ -22,12 +23,12 @@ class Governor:
 
     def observe(self, call_s: float) -> None:
         if self._is_single:
-            self._overrun_s = max(0.0, self._overrun_s + call_s - _QUICK_S)
+            self._overrun_s = max(0.0, self._overrun_s + call_s - QUICK_S)
             if self._overrun_s > _MOST_OVERRUN_S:
                 self._patience_calls *= 2  # So that a model near the edge does not keep changing.
                 self._change()
         elif self._all_threads > 1:
-            self._quick_calls = max(0, self._quick_calls + (1 if call_s < _QUICK_S else -2))
+            self._quick_calls = max(0, self._quick_calls + (1 if call_s < QUICK_S else -2))
             if self._quick_calls >= self._patience_calls:
                 self._change()
 

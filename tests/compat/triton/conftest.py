@@ -36,11 +36,3 @@ def client(server, request):
 def grpc(server):
     with Client(server, "grpc") as client:
         yield client
-
-
-@pytest.fixture
-def started():
-    servers = []
-    yield lambda server: servers.append(server) or server
-    for server in servers:
-        server.stop()

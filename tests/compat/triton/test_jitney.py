@@ -60,6 +60,12 @@ def test_the_plain_route_takes_a_lone_input_and_parameters(server):
     assert json.loads(reply.json()["VALUE"][0]) == '{"k":"v"}'
 
 
+@pytest.mark.parametrize("query", ["", "?through=starlette"])
+def test_on_the_plain_route_a_model_sees_the_id_of_its_reply(server, query):
+    reply = server.client.post(f"{server.url}/predictions/probe{query}", json={"CODE": "request.request_id()"})
+    assert json.loads(reply.json()["VALUE"][0]) == reply.headers["x-request-id"]
+
+
 def test_the_plain_route_answers_npy_with_npy(server):
     code = "pb_utils.InferenceResponse([pb_utils.Tensor('NUMBERS', np.float32([8]))])"
     file = io.BytesIO()

@@ -1,9 +1,6 @@
-import pytest
-
-from benchmarks import BenchmarkError
 from benchmarks.entries import JITNEY, Entry
 from benchmarks.results import Results
-from benchmarks.table import markdown, spliced
+from benchmarks.table import markdown
 from tests.unit.benchmarks.samples import alone, loaded
 
 
@@ -15,13 +12,3 @@ def test_a_peer_has_one_row_with_its_best_setting_in_each_column():
         "| mosec | 15.0 (15.0-15.0) | 30.0 | batch 1, 1 worker | 100 (100-100) | 1,280 | batch 1, 2 workers |"
     ]
     assert any(line.endswith("| 1.04x | at least 1.05x | **missed** |") for line in lines)
-
-
-def test_only_what_lies_between_the_markers_is_replaced():
-    page = "Method.\n<!-- results -->\nold\n<!-- /results -->\nMore."
-    assert spliced(page, "new\n") == page.replace("old", "new")
-
-
-def test_a_page_without_markers_is_refused():
-    with pytest.raises(BenchmarkError, match="markers"):
-        spliced("Method.", "new\n")

@@ -15,6 +15,7 @@ from jitney.cli.importing import Imported, torchserve, triton
 from jitney.cli.target import label_for, resource_for
 from jitney.errors import StartupError
 from jitney.formats.settings import merged
+from jitney.protocols.torchserve.store import archives_in
 from jitney_spec import API_VERSION, KIND, pod
 
 _COMMENTS = {
@@ -49,7 +50,7 @@ def command(folder: Path, ts_config: Path | None, prefix: str | None, output: Pa
       kubectl apply -f models
     """
     try:
-        models = (torchserve if ts_config or _is_model_store(folder) else triton).convert(folder, ts_config)
+        models = (torchserve if ts_config or archives_in(folder) else triton).convert(folder, ts_config)
         files = {
             output / f"{label}.yaml": (model, _text(model, label, _uri(model.source, folder, prefix, output)))
             for model, label in zip(models, _labels(models), strict=True)
@@ -65,10 +66,6 @@ def command(folder: Path, ts_config: Path | None, prefix: str | None, output: Pa
         sys.exit(pod.CANNOT_START_EXIT_CODE)
     if not prefix:
         click.echo("These name files on this machine. For a cluster, say with --uri where it will find them.")
-
-
-def _is_model_store(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in ("*.mar", "*.tar.gz", "*/MAR-INF/MANIFEST.json"))
 
 
 def _labels(models: Sequence[Imported]) -> list[str]:

@@ -30,9 +30,8 @@ def convert(folder: Path, properties: Path | None) -> list[Imported]:
 
 def _imported(folder: Path, version: Version) -> Imported:
     """config.pbtxt is still read at each start. So the spec repeats only what the operator must know: the GPUs."""
-    spec = {"model": {"format": "triton"}} | {
-        key: part for key, part in settings(version.config).items() if key == "gpu"
-    }
+    gpu = {key: part for key, part in settings(version.config).items() if key == "gpu"}
+    spec = {"model": {"format": "triton"}, **gpu}
     left_behind = checks.not_honoured(version.config)
     if version.config["backend"] == "python" and _CALLS_OTHERS.search(version.file.read_text(errors="replace")):
         left_behind.append("its calls to other models, since each InferenceModel has pods of its own")

@@ -8,8 +8,8 @@ from typing import Any, Self
 import yaml
 
 from jitney.errors import StartupError
+from jitney.sources.names import MAR_MANIFEST
 
-MANIFEST = "MAR-INF/MANIFEST.json"
 _REPACK = "Pack it again with torch-model-archiver."
 
 
@@ -24,14 +24,14 @@ class Archive:
     def read(cls, folder: Path, origin: str) -> Self:
         """`origin` is what the user calls it, since `folder` may be in the cache."""
         try:
-            manifest = json.loads((folder / MANIFEST).read_bytes())
+            manifest = json.loads((folder / MAR_MANIFEST).read_bytes())
         except OSError:
-            raise StartupError(f"{origin} is not a model archive: it has no {MANIFEST}. {_REPACK}") from None
+            raise StartupError(f"{origin} is not a model archive: it has no {MAR_MANIFEST}. {_REPACK}") from None
         except (ValueError, RecursionError) as error:
-            raise StartupError(f"{origin}: {MANIFEST} is not JSON ({error}). {_REPACK}") from None
+            raise StartupError(f"{origin}: {MAR_MANIFEST} is not JSON ({error}). {_REPACK}") from None
         model = manifest.get("model") if isinstance(manifest, dict) else None
         if not (isinstance(model, dict) and model.get("modelName")):
-            raise StartupError(f"{origin}: {MANIFEST} has no model.modelName. {_REPACK}")
+            raise StartupError(f"{origin}: {MAR_MANIFEST} has no model.modelName. {_REPACK}")
         if not str(runtime := manifest.get("runtime") or "python").lower().startswith("python"):
             raise StartupError(f"{origin} is for the {runtime} runtime, and jitney runs only Python handlers.")
         return cls(

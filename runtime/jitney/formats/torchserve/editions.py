@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_problem
 from jitney.formats.editions import Edition
 from jitney.formats.settings import refuse_settings
 from jitney.formats.torchserve.archive import Archive
@@ -92,7 +92,5 @@ def _parameters(given: Mapping[str, Any]) -> Parameters:
     try:
         return Parameters.model_validate(given)
     except ValidationError as error:
-        problem, known = error.errors()[0], ", ".join(Parameters.model_fields)
-        raise StartupError(
-            f"model.parameters.{problem['loc'][0]}: {problem['msg']}. An archive takes {known}."
-        ) from None
+        (name, _, complaint), known = first_problem(error), ", ".join(Parameters.model_fields)
+        raise StartupError(f"model.parameters.{name}: {complaint}. An archive takes {known}.") from None

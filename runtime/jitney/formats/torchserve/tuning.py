@@ -6,8 +6,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from pydantic.alias_generators import to_camel
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_problem
 from jitney.formats.signature import Sequencing
+from jitney_spec import Duration
 
 # Each changes how the handler is called, so ignoring it would give wrong answers.
 _UNSUPPORTED = ("asyncCommunication", "continuousBatching", "parallelType")
@@ -46,10 +47,8 @@ class Tuning(BaseModel):
             try:
                 own = cls.model_validate({str(key): value for key, value in layer.items() if value is not None})
             except ValidationError as error:
-                problem = error.errors()[0]
-                raise StartupError(
-                    f"{origin}: {problem['loc'][0]} is {problem['input']!r}. {problem['msg']}."
-                ) from None
+                key, value, complaint = first_problem(error)
+                raise StartupError(f"{origin}: {key} is {value!r}. {complaint}.") from None
             written = {key: value for key, value in own.model_dump(by_alias=True).items() if value}
             if refused := [key for key in _UNSUPPORTED if key in written]:
                 raise StartupError(f"{origin} sets {refused[0]}, which jitney does not support; serve it without that.")
@@ -67,11 +66,11 @@ class Tuning(BaseModel):
     def as_spec(self) -> dict[str, Any]:
         batching: dict[str, Any] = {"maxBatchSize": self.batch_size or 1, "hangTimeout": f"{self.call_s}s"}
         if self.client_timeout_in_mills > self.max_batch_delay:
-            batching["timeout"] = _duration(self.client_timeout_in_mills)
+            batching["timeout"] = Duration.text_of(self.client_timeout_in_mills / 1000)
         else:
-            batching["timeout"] = _duration(self.max_batch_delay + 1000 * (self.call_s + _WAITING_S))
+            batching["timeout"] = Duration.text_of(self.max_batch_delay / 1000 + self.call_s + _WAITING_S)
         if self.max_batch_delay:
-            batching["maxDelay"] = _duration(self.max_batch_delay)
+            batching["maxDelay"] = Duration.text_of(self.max_batch_delay / 1000)
         if self.job_queue_size:
             batching["maxQueueSize"] = self.job_queue_size
         spec: dict[str, Any] = {"batching": batching}
@@ -87,8 +86,3 @@ class Tuning(BaseModel):
         most = self.max_num_sequence or 1
         idle_s = (self.sequence_max_idle_m_sec or _IDLE_SEQUENCE_MS) / 1000
         return Sequencing(idle_s, -(-most // workers), most, self.max_sequence_job_queue_size or 1)
-
-
-def _duration(milliseconds: int) -> str:
-    seconds, rest = divmod(milliseconds, 1000)
-    return f"{seconds}s" * bool(seconds) + f"{rest}ms" * bool(rest)

@@ -10,6 +10,7 @@ from jitney.errors import ServingError
 from jitney.formats.interface import Outlet
 from jitney.formats.torchserve import fields, replies
 from jitney.formats.torchserve.signature import Payload
+from jitney.telemetry.ids import ID_HEADER
 
 
 class _AnyCase(dict[str, Any]):
@@ -31,7 +32,7 @@ class Turn(RequestProcessor):  # type: ignore[misc]
 
     def __init__(self, payload: Payload, outlet: Outlet, decodes: bool) -> None:
         # Not the base class's, which wants the headers at once. Most handlers read those of one row, or of none.
-        self.id = payload[0].get(b"x-request-id", b"none").decode("latin-1")
+        self.id = payload[0].get(ID_HEADER, b"none").decode("latin-1")
         self._payload = payload
         self._outlet = outlet
         self._response_header: dict[str, str] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jitney.formats.triton.signature import Config
+from jitney.formats.triton.signature import PLATFORMS, Config
 
 USUAL_IDLE_US = 1_000_000
 
@@ -36,7 +36,6 @@ _OPTIMIZATION = {
     "gather_kernel_buffer_threshold": 0,
     "eager_batching": False,
 }
-_PLATFORMS = {"onnxruntime": "onnxruntime_onnx", "pytorch": "pytorch_libtorch"}
 
 
 class ModelConfig:
@@ -93,7 +92,7 @@ def with_defaults(config: Config, name: str, file_name: str, *, on_gpu: bool) ->
     groups = [filled(group, f"{name}_{index}") for index, group in enumerate(config["instance_group"])]
     config = config | {
         "name": name,
-        "platform": config["platform"] or _PLATFORMS.get(config["backend"], ""),
+        "platform": config["platform"] or PLATFORMS.get(config["backend"], ""),
         "default_model_filename": file_name,
         "version_policy": config.get("version_policy") or {"latest": {"num_versions": 1}},
         "optimization": _OPTIMIZATION | config.get("optimization", {}),

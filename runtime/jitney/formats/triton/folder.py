@@ -7,10 +7,10 @@ from pathlib import Path
 from jitney.errors import StartupError
 from jitney.formats.triton import checks
 from jitney.formats.triton.config import FILE, read
-from jitney.formats.triton.signature import Config
+from jitney.formats.triton.signature import PLATFORMS, Config
 
 _MODEL_FILES = {"python": "model.py", "onnxruntime": "model.onnx", "pytorch": "model.pt"}
-_PLATFORMS = {"onnxruntime_onnx": "onnxruntime", "pytorch_libtorch": "pytorch"}
+_BACKENDS = {platform: backend for backend, platform in PLATFORMS.items()}
 _OTHER_FILES = {
     "model.plan": "tensorrt",
     "model.savedmodel": "tensorflow",
@@ -67,7 +67,7 @@ def _backend(config: Config, place: Path) -> str:
     by_file = {file: backend for backend, file in _MODEL_FILES.items()} | _OTHER_FILES
     backend = (
         config["backend"]
-        or _PLATFORMS.get(config["platform"], config["platform"])
+        or _BACKENDS.get(config["platform"], config["platform"])
         or by_file.get(f"model{Path(config['default_model_filename']).suffix}")
         or next((backend for file, backend in by_file.items() if (place / file).exists()), None)
     )

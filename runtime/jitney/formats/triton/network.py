@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 from numpy.typing import NDArray
 
+from jitney.bodies import strings
 from jitney.bodies.tensors import as_tensor, by_name
 from jitney.errors import ServingError, StartupError, bad_input, model_failed
-from jitney.formats.interface import Placement, Predictor
+from jitney.formats.detect import load_as
+from jitney.formats.interface import Placement
 from jitney.formats.signature import TakesTensors
 from jitney.formats.tensors.declared import Unbatched
 from jitney.formats.tensors.model import TensorModel
@@ -21,7 +21,7 @@ from jitney.formats.triton.model import ConfiguredModel
 from jitney.formats.triton.settings import is_decoupled
 from jitney.formats.triton.signature import TYPES, Answer, Config, Sent
 
-_LOADERS = {"onnxruntime": "jitney.formats.tensors.onnx", "pytorch": "jitney.formats.tensors.saved"}
+_FORMATS = {"onnxruntime": "onnx", "pytorch": "torch"}
 _USUAL_MAX_BATCH_SIZE = 4
 _NUMBERED = re.compile(r".*__([0-9]+)")
 
@@ -35,8 +35,8 @@ class Network(ConfiguredModel):
             raise StartupError(f"{file}: only a Python model can be decoupled; remove model_transaction_policy.")
         if any(group["kind"] == "KIND_CPU" for group in config["instance_group"][:1]):
             placement = replace(placement, device="cpu")
-        inner = import_module(_LOADERS[config["backend"]]).load(replace(placement, path=placement.options.file))
-        own: TakesTensors = inner.signature
+        inner = load_as(_FORMATS[config["backend"]], replace(placement, path=placement.options.file))
+        own = cast(TakesTensors, inner.signature)
         if config["backend"] == "onnxruntime":
             _complete(config, own)
         if not (config["input"] and config["output"]):
@@ -44,7 +44,7 @@ class Network(ConfiguredModel):
         if not config["max_batch_size"] and isinstance(inner, TensorModel) and not own.declared:
             inner = Unbatched(inner.engine)
         super().__init__(placement, config, emits=False)
-        self._inner: Predictor = inner
+        self._inner = inner
 
         controls = config.get("sequence_batching", {}).get("control_input", [])
         names, arguments = [one["name"] for one in config["input"] + controls], [spec.name for spec in own.inputs]
@@ -115,9 +115,7 @@ def _number(name: str, otherwise: int) -> int:
 
 def _as_text(name: str, array: NDArray[Any]) -> NDArray[Any]:
     """ONNX Runtime takes strings, and not bytes."""
-    if array.dtype != object:
-        return array
     try:
-        return np.fromiter((element.decode() for element in array.flat), object).reshape(array.shape)
+        return strings.decoded(array)
     except UnicodeDecodeError:
         raise bad_input(f"{name} takes only UTF-8 text") from None

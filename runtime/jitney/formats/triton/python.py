@@ -11,12 +11,13 @@ import traceback
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from functools import partial
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 from jitney.errors import ServingError, StartupError, model_failed
 from jitney.formats.interface import PENDING, Outlet, Placement
+from jitney.formats.modules import find_beside, import_file
 from jitney.formats.settings import refuse_settings
 from jitney.formats.triton import backend_utils
 from jitney.formats.triton.backend_utils import InferenceRequest, InferenceResponse, instance
@@ -134,16 +135,12 @@ def _settle(requests: list[InferenceRequest], execute: Callable[[], object]) -> 
 
 
 def _model_class(file: Path, folder: Path) -> Any:
-    sys.path += [str(place) for place in dict.fromkeys((file.parent, folder))]
+    find_beside(file, folder)
     # As in Triton, the version's folder is a package, so `from . import sibling` works.
     package = importlib.util.module_from_spec(ModuleSpec("triton_model", None, is_package=True))
     package.__path__.append(str(file.parent))
     sys.modules[package.__name__] = package
-    loader = SourceFileLoader(f"{package.__name__}.{file.stem.replace('.', '_')}", str(file))
-    module_spec = importlib.util.spec_from_loader(loader.name, loader)
-    assert module_spec is not None
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(module_spec)
-    loader.exec_module(module)
+    module = import_file(file, f"{package.__name__}.{file.stem.replace('.', '_')}")
     if not hasattr(getattr(module, "TritonPythonModel", None), "execute"):
         raise StartupError(f"{file} needs a class TritonPythonModel with a method execute(self, requests); add it.")
     return module.TritonPythonModel
@@ -160,6 +157,7 @@ def _completed(config: Config, model_class: Any) -> Config:
 
 def _arguments(placement: Placement, config: Config) -> dict[str, str]:
     names = [f"{group['name']}_{n}" for group in config["instance_group"] for n in range(group["count"])]
+    name = names[placement.index] if placement.index < len(names) else f"{names[0]}_{placement.index}"
     kind = config["instance_group"][0]["kind"].removeprefix("KIND_")
     return {
         "model_config": json.dumps(config),
@@ -167,8 +165,6 @@ def _arguments(placement: Placement, config: Config) -> dict[str, str]:
         "model_version": placement.version,
         "model_repository": str(placement.path),
         "model_instance_kind": kind,
-        "model_instance_name": names[placement.index]
-        if placement.index < len(names)
-        else f"{names[0]}_{placement.index}",
+        "model_instance_name": name,
         "model_instance_device_id": placement.device.partition(":")[2] if kind == "GPU" else "0",
     }

@@ -6,6 +6,7 @@ from typing import Any
 from jitney.formats.signature import Sequencing, TensorSpec
 from jitney.formats.triton.checks import MOST_INSTANCES, MOST_ROWS
 from jitney.formats.triton.signature import DTYPES, Config, TakesRequests
+from jitney_spec import Duration
 from jitney_spec.resource import Batching
 
 _LONGEST_DELAY_S = 86_400
@@ -47,6 +48,7 @@ def signature(config: Config, labels: Mapping[str, Sequence[str]], *, emits: boo
         outputs=outputs,
         predicts=not is_decoupled(config),
         emits=emits,
+        reads_caller=True,
         sequencing=_sequencing(config),
         settings={"batching": _batching(config)},
         config=config,
@@ -61,9 +63,9 @@ def _batching(config: Config) -> dict[str, Any]:
     joins = "dynamic_batching" in config or "sequence_batching" in config
     batching: dict[str, Any] = {"maxBatchSize": max(config["max_batch_size"], 1) if joins else 1}
     if delay_s := min(delay_us(config) / 1e6, _LONGEST_DELAY_S):
-        batching["maxDelay"] = _duration(delay_s)
+        batching["maxDelay"] = Duration.text_of(delay_s)
     if delay_s >= 1:  # The wait for company must not use up the time for an answer.
-        batching["timeout"] = _duration(delay_s + Batching().timeout.seconds)
+        batching["timeout"] = Duration.text_of(delay_s + Batching().timeout.seconds)
     if most_waiting := config.get("dynamic_batching", {}).get("default_queue_policy", {}).get("max_queue_size"):
         batching["maxQueueSize"] = min(most_waiting, MOST_ROWS)
     return batching
@@ -76,7 +78,3 @@ def _sequencing(config: Config) -> Sequencing | None:
     return Sequencing(
         idle_s=sequences["max_sequence_idle_microseconds"] / 1e6, per_worker=max(slots, 1), needs_start=True
     )
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:f}".rstrip("0").rstrip(".") + "s"

@@ -22,6 +22,8 @@ DTYPES = {
     "TYPE_STRING": "object",
 }
 TYPES = {dtype: name for name, dtype in DTYPES.items()}
+PLATFORMS = {"onnxruntime": "onnxruntime_onnx", "pytorch": "pytorch_libtorch"}
+"""By backend, the older name for it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitney.bodies import strings
+
 
 def as_str(text: str | bytes) -> str:
     """Triton takes bytes wherever it takes a str, and models pass it the elements of their tensors."""
@@ -25,15 +27,8 @@ def serialize_byte_tensor(input_tensor: NDArray[Any]) -> Any:
         return ()
     if input_tensor.dtype.kind not in "OS":
         return None
-    return b"".join(len(item).to_bytes(4, "little") + item for item in as_bytes(input_tensor).flat)
+    return strings.pack(as_bytes(input_tensor))
 
 
 def deserialize_bytes_tensor(encoded_tensor: bytes) -> NDArray[Any]:
-    content, elements, end = bytes(encoded_tensor), [], 0
-    while end < len(content):
-        start = end + 4
-        end = start + int.from_bytes(content[end:start], "little")
-        if end > len(content):
-            raise ValueError("the bytes end within an element")
-        elements.append(content[start:end])
-    return np.fromiter(elements, object, len(elements))
+    return strings.unpack(bytes(encoded_tensor))

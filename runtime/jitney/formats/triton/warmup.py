@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitney.bodies import strings
 from jitney.errors import StartupError
 from jitney.formats.triton.config import FILE
 from jitney.formats.triton.signature import DTYPES, Config, Sent
-from jitney.formats.triton.strings import deserialize_bytes_tensor
 
 
 def samples(config: Config, folder: Path) -> Iterator[list[Sent]]:
@@ -30,7 +30,7 @@ def _tensor(described: Config, shape: tuple[int, ...], folder: Path) -> NDArray[
         raise ValueError(f"an input has the data_type {described['data_type']}")
     if name := described.get("input_data_file"):
         content = (folder / "warmup" / name).read_bytes()
-        array = deserialize_bytes_tensor(content) if dtype == "object" else np.frombuffer(content, dtype)
+        array = strings.unpack(content) if dtype == "object" else np.frombuffer(content, dtype)
         return array.reshape(shape)
     if dtype == "object":
         return np.full(shape, b"", object)

@@ -9,7 +9,9 @@ import grpc
 
 from jitney.errors import ServingError
 from jitney.formats.triton.signature import ModelError
-from jitney.protocols.call import CLIENT_CLOSED_REQUEST, Call
+from jitney.protocols.call import Call, status_of
+from jitney.protocols.grpc.sweeper import Sweeper
+from jitney.protocols.intake import Share
 from jitney.scheduling.service import Service
 
 Method = Callable[[Any, Any], Awaitable[Any]]
@@ -28,20 +30,30 @@ CODES = {
 _MOST_STATUS_BYTES = 2000
 
 
+_sweeper = Sweeper()
+
+
 @contextmanager
-def counted(service: Service, context: Any) -> Iterator[Call]:
-    call, status = Call(service), 500
+def admitted(
+    service: Service, context: Any, message_bytes: int, *, is_unary: bool = False, timeout_s: float | None = None
+) -> Iterator[Call]:
+    """A call that has room in memory and in the queue. A unary one's timing goes in its trailers."""
+    call, share, status = Call(service, headers_of(context)), Share(), status_of(None)
+    call.timeout_s = min(call.timeout_s, timeout_s or call.timeout_s)
     try:
+        share.hold(message_bytes)
+        call.admit()
         yield call
-        status = 200
-    except ServingError as error:
-        status = error.status
-        raise
-    except asyncio.CancelledError:
-        status = 504 if context.time_remaining() == 0 else CLIENT_CLOSED_REQUEST
+    except BaseException as error:
+        is_late = isinstance(error, asyncio.CancelledError) and context.time_remaining() == 0
+        status = 504 if is_late else status_of(error)
         raise
     finally:
+        if is_unary:
+            context.set_trailing_metadata([(name.decode(), value.decode()) for name, value in call.timing()])
         call.close(status)
+        share.release()
+        _sweeper.count(message_bytes)
 
 
 def code_of(error: ServingError) -> Any:

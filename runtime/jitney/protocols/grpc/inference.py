@@ -1,17 +1,22 @@
 """The Open Inference Protocol's gRPC service."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
-
-import grpc
 
 from jitney.formats.triton import config
 from jitney.formats.triton.signature import TakesRequests
 from jitney.hosting.loader import Loader
-from jitney.protocols.grpc.calls import Method, aborting, counted, headers_of
+from jitney.protocols.grpc.calls import Method, admitted
+from jitney.protocols.grpc.described import handler_of
 from jitney.protocols.grpc.stream import InferenceStream
 from jitney.protocols.open_inference import metadata
-from jitney.protocols.open_inference.protobuf import SERVICE, message_class, parse, read_request, response_fields
+from jitney.protocols.open_inference.protobuf import (
+    SERVICE,
+    message_class,
+    parse_request,
+    read_request,
+    response_fields,
+)
 from jitney.protocols.open_inference.statistics import statistics
 
 Fields = dict[str, Any]
@@ -24,7 +29,7 @@ class InferenceService:
         self._catalog = loader.catalog
 
     def handler(self) -> Any:
-        unary = {
+        methods: dict[str, Method] = {
             "ServerLive": self._live,
             "ServerReady": self._ready,
             "ServerMetadata": self._server_metadata,
@@ -33,15 +38,11 @@ class InferenceService:
             "ModelConfig": self._model_config,
             "ModelStatistics": self._statistics,
             "RepositoryIndex": self._index,
+            "ModelInfer": self._infer,
+            "ModelStreamInfer": self._stream,
         }
         # Inference parses for itself, since it must know how large the message was.
-        methods = {name: _parsing(name, method) for name, method in unary.items()} | {"ModelInfer": self._infer}
-        handlers = {
-            name: grpc.unary_unary_rpc_method_handler(aborting(method), None, _serializer(name))
-            for name, method in methods.items()
-        }
-        stream = grpc.stream_stream_rpc_method_handler(aborting(self._stream), None, _serializer("ModelStreamInfer"))
-        return grpc.method_handlers_generic_handler(SERVICE.full_name, {**handlers, "ModelStreamInfer": stream})
+        return handler_of(SERVICE, methods, unparsed=("ModelInfer", "ModelStreamInfer"))
 
     async def _live(self, request: Any, context: Any) -> Fields:
         return {"live": True}
@@ -72,26 +73,10 @@ class InferenceService:
         return {"models": metadata.repository_index(self._catalog, only_ready=request.ready)}
 
     async def _infer(self, message: bytes, context: Any) -> Fields:
-        request = parse("ModelInferRequest", message)
-        headers, service = headers_of(context), self._catalog.find(request.model_name, request.model_version)
-        with counted(service, context) as call:
-            try:
-                call.hold(len(message))
-                signature = call.admit(headers)
-                answer = await read_request(request).answer(call, signature, headers)
-                return response_fields(request, service.version, answer)
-            finally:
-                context.set_trailing_metadata([(name.decode(), value.decode()) for name, value in call.timing()])
+        request = parse_request(message)
+        service = self._catalog.find(request.model_name, request.model_version)
+        with admitted(service, context, len(message), is_unary=True) as call:
+            return response_fields(request, service.version, await read_request(request).answer(call))
 
     async def _stream(self, messages: AsyncIterator[bytes], context: Any) -> None:
         await InferenceStream(self._catalog, context).run(messages)
-
-
-def _parsing(name: str, method: Method) -> Method:
-    return lambda message, context: method(parse(SERVICE.methods_by_name[name].input_type.name, message), context)
-
-
-def _serializer(name: str) -> Callable[[Fields], bytes]:
-    """Handlers give back only a message's fields."""
-    response = message_class(SERVICE.methods_by_name[name].output_type.name)
-    return lambda fields: response(**fields).SerializeToString()

@@ -12,9 +12,9 @@ from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from jitney.errors import ServingError, StartupError
+from jitney.errors import ServingError
 from jitney.hosting.loader import Loader
-from jitney.protocols.doors import GrpcDoor, Guard
+from jitney.protocols.doors import GrpcDoor, Guard, Tls
 from jitney.protocols.grpc.health import Health
 from jitney.protocols.sockets import address_of, listen
 
@@ -57,7 +57,7 @@ class GrpcServer:
         with listen(door.host, door.port, door.flag) as trial:
             self.address = address_of(trial)
         if door.tls:
-            self._add_secure_port(*door.tls)
+            self._add_secure_port(door.tls)
         else:
             self._server.add_insecure_port(self.address)
 
@@ -90,12 +90,12 @@ class GrpcServer:
         while condition() and not self._is_hurried and monotonic() < until:
             await asyncio.sleep(0.05)
 
-    def _add_secure_port(self, certificate: Path | str, key: Path | str) -> None:
+    def _add_secure_port(self, tls: Tls) -> None:
         try:
-            pair = Path(key).read_bytes(), Path(certificate).read_bytes()
+            pair = Path(tls.key).read_bytes(), Path(tls.certificate).read_bytes()
             self._server.add_secure_port(self.address, grpc.ssl_server_credentials([pair]))
         except (OSError, RuntimeError) as error:
-            raise StartupError(f"cannot use {certificate} and {key} for TLS ({error}); give both as PEM.") from None
+            raise tls.unusable(error) from None
 
 
 class _Arrivals:

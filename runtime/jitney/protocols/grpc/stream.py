@@ -7,9 +7,10 @@ from typing import Any
 from jitney.errors import ServingError
 from jitney.formats.triton.signature import Answer, TakesRequests
 from jitney.hosting.catalog import Catalog
-from jitney.protocols.grpc.calls import counted, headers_of, text_of
-from jitney.protocols.open_inference.protobuf import parse, read_request, response_fields
+from jitney.protocols.grpc.calls import admitted, headers_of, text_of
+from jitney.protocols.open_inference.protobuf import parse_request, read_request, response_fields
 from jitney.scheduling.service import Service
+from jitney.tasks import until_one_fails
 
 # Past this, a stream is not read until its client reads some answers.
 _MOST_UNANSWERED = 1024
@@ -18,19 +19,16 @@ _MOST_UNANSWERED = 1024
 class InferenceStream:
     def __init__(self, catalog: Catalog, context: Any) -> None:
         self._catalog, self._context = catalog, context
-        self._headers = headers_of(context)
+        self._ends_on_error = headers_of(context).get(b"triton_grpc_error") == b"true"
         self._writing, self._room = asyncio.Lock(), asyncio.Semaphore(_MOST_UNANSWERED)
         self._last_in_line: asyncio.Task[None] | None = None
 
     async def run(self, messages: AsyncIterator[bytes]) -> None:
-        try:
-            async with asyncio.TaskGroup() as answers:
-                async for message in messages:
-                    await self._room.acquire()
-                    answering = answers.create_task(self._answer(parse("ModelInferRequest", message), len(message)))
-                    answering.add_done_callback(lambda _: self._room.release())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with until_one_fails() as answers:
+            async for message in messages:
+                await self._room.acquire()
+                answering = answers.create_task(self._answer(parse_request(message), len(message)))
+                answering.add_done_callback(lambda _: self._room.release())
 
     async def _answer(self, request: Any, size_bytes: int) -> None:
         """An error is a message, and ends the stream only if the caller has asked for that."""
@@ -42,11 +40,9 @@ class InferenceStream:
             await self._write(request, "", Answer({}, error=error))
 
     async def _in_parts(self, service: Service, request: Any, size_bytes: int) -> None:
-        with counted(service, self._context) as call:
-            call.hold(size_bytes)
-            signature = call.admit(self._headers)
+        with admitted(service, self._context, size_bytes) as call:
             inference, ended = read_request(request), False
-            async for answer in inference.parts(call, signature, self._headers):
+            async for answer in inference.parts(call):
                 await self._write(request, service.version, answer)
                 ended = answer.final
         if not ended and inference.parameters.get("triton_enable_empty_final_response"):
@@ -56,10 +52,8 @@ class InferenceStream:
         """Triton answers a stream's requests to models that are not decoupled in order, and clients may go by that."""
         ahead, self._last_in_line = self._last_in_line, asyncio.current_task()
         try:
-            with counted(service, self._context) as call:
-                call.hold(size_bytes)
-                signature = call.admit(self._headers)
-                answer = await read_request(request).answer(call, signature, self._headers)
+            with admitted(service, self._context, size_bytes) as call:
+                answer = await read_request(request).answer(call)
         except ServingError as error:
             answer = Answer({}, error=error)
         if ahead:  # Only now that the call is closed, since one ahead may be waiting for this sequence's place.
@@ -67,7 +61,7 @@ class InferenceStream:
         await self._write(request, service.version, answer)
 
     async def _write(self, request: Any, version: str, answer: Answer) -> None:
-        if answer.error and self._headers.get(b"triton_grpc_error") == b"true":
+        if answer.error and self._ends_on_error:
             raise answer.error
         fields = response_fields(request, version, answer)
         fields["parameters"]["triton_final_response"] = {"bool_param": answer.final}

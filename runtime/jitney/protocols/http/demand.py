@@ -7,7 +7,7 @@ from jitney.bodies.encode import JSON
 from jitney.protocols.http.exchange import Exchange
 from jitney.protocols.http.route import Route
 from jitney.scheduling.load import demand_of
-from jitney_spec.demand import PATH
+from jitney_spec.pod import DEMAND_PATH
 
 
 async def demand(exchange: Exchange) -> None:
@@ -15,4 +15,4 @@ async def demand(exchange: Exchange) -> None:
     await exchange.reply((HTTPStatus.OK, JSON, report.model_dump_json().encode()))
 
 
-ROUTES = (Route("GET", PATH, demand, "The last minute's load, for scaling", "Anything"),)
+ROUTES = (Route("GET", DEMAND_PATH, demand, "The last minute's load, for scaling", "Anything"),)

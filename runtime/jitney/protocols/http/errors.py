@@ -23,7 +23,7 @@ def error_reply(error: ServingError, path: str = "/predictions") -> Reply:
     return error.status, [*JSON, *_HEADERS.get(error.status, ())], as_json(_document(error, path))
 
 
-def shape_of(path: str) -> str:
+def schema_of(path: str) -> str:
     """The name of its errors' schema in `openapi`."""
     if path.endswith((":predict", ":explain")):  # TorchServe's, though under /v1.
         return "Error"
@@ -33,7 +33,7 @@ def shape_of(path: str) -> str:
 def _document(error: ServingError, path: str) -> dict[str, Any]:
     # A model's own message can hold half a surrogate pair, which JSON in UTF-8 cannot.
     message = error.message.encode(errors="replace").decode()
-    if (shape := shape_of(path)) == "InferenceError":
+    if (shape := schema_of(path)) == "InferenceError":
         return {"error": message}
     if shape == "OpenAiError":
         kind = "invalid_request_error" if error.status < 500 else "server_error"

@@ -11,13 +11,13 @@ from starlette.types import Receive, Scope, Send
 from jitney.bodies.encode import Headers, Reply
 from jitney.errors import ServingError
 from jitney.hosting.loader import Loader
-from jitney.protocols.call import CLIENT_CLOSED_REQUEST, NEVER_QUEUED, Call
+from jitney.protocols.call import CLIENT_CLOSED_REQUEST, Call, timing_without_a_call
 from jitney.protocols.doors import HttpDoor
 from jitney.protocols.http.body import read_body
 from jitney.protocols.http.errors import error_reply
 from jitney.protocols.intake import Share
 from jitney.scheduling.service import Service
-from jitney.telemetry.journal import ID_HEADER, request_id
+from jitney.telemetry.ids import ID_HEADER, request_id
 
 EVENTS: Headers = ((b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache"))
 
@@ -113,7 +113,7 @@ class Exchange:
         await asyncio.sleep(0)  # A fast model and a fast reader must not keep the loop to themselves.
 
     def _timing(self) -> Headers:
-        return self._call.timing() if self._call else (*NEVER_QUEUED, (ID_HEADER, self.headers[ID_HEADER]))
+        return self._call.timing() if self._call else timing_without_a_call(self.headers[ID_HEADER])
 
 
 Handler = Callable[[Exchange], Awaitable[None]]

@@ -45,13 +45,11 @@ async def repository_index(exchange: Exchange) -> None:
 
 
 async def infer(exchange: Exchange) -> None:
-    call, headers = exchange.call(exchange.service()), exchange.headers
+    call = exchange.call(exchange.service())
     body = await exchange.body()
-    signature = call.admit(headers)
-    inference = documents.read_infer(body, headers.get(documents.HEADER_LENGTH), signature)
-    await exchange.reply(
-        documents.write_infer(call.service, inference, await inference.answer(call, signature, headers))
-    )
+    signature = call.admit()
+    inference = documents.read_infer(body, exchange.headers.get(documents.HEADER_LENGTH), signature)
+    await exchange.reply(documents.write_infer(call.service, inference, await inference.answer(call)))
 
 
 async def generate(exchange: Exchange) -> None:
@@ -67,16 +65,16 @@ async def generate_stream(exchange: Exchange) -> None:
 
 
 async def _generated(exchange: Exchange, *, in_parts: bool) -> AsyncGenerator[Reply, None]:
-    call, headers = exchange.call(exchange.service()), exchange.headers
+    call = exchange.call(exchange.service())
     body = await exchange.body()
-    signature = call.admit(headers)
+    signature = call.admit()
     inference = documents.read_generate(body, signature)
     if not isinstance(signature, TakesRequests) and not in_parts:
-        answer = await inference.answer(call, signature, headers)
+        answer = await inference.answer(call)
         yield HTTPStatus.OK, JSON, documents.write_generate(call.service, inference, answer)
         return
     try:
-        async for answer in inference.parts(call, signature, headers):
+        async for answer in inference.parts(call):
             if answer.error is None:
                 yield HTTPStatus.OK, JSON, documents.write_generate(call.service, inference, answer)
             elif in_parts:

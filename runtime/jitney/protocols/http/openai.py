@@ -44,7 +44,7 @@ async def list_models(exchange: Exchange) -> None:
 async def embed(exchange: Exchange) -> None:
     request = read_document(EmbeddingsRequest, await exchange.body())
     call = exchange.call(_find(exchange.catalog, request.model))
-    signature = call.admit(exchange.headers)
+    signature = call.admit()
     if not (isinstance(signature, TakesRecords) and signature.task == "feature-extraction"):
         raise bad_input(
             f"{request.model} is not a Hugging Face embedding model; POST to /predictions/{call.service.name}"

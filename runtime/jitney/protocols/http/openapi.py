@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from jitney.bodies.encode import JSON, as_json
-from jitney.protocols.http.errors import shape_of
+from jitney.protocols.http.errors import schema_of
 from jitney.protocols.http.exchange import Exchange
 from jitney.protocols.http.openai import EmbeddingsRequest
 from jitney.protocols.http.route import Route
@@ -106,7 +106,7 @@ def describe(routes: Sequence[Route], models: Sequence[str], versions: Sequence[
 
 
 def _operation(route: Route, models: Sequence[str], versions: Sequence[str]) -> Schema:
-    error = _content(shape_of(route.path))
+    error = _content(schema_of(route.path))
     responses = {"200": {"description": "The answer", "content": _content(route.reply)}}
     if route.body or "{model}" in route.path:
         statuses = {"404": "No such model", **(_ERRORS if route.body else {"503": "Not loaded"})}
@@ -129,6 +129,5 @@ def _operation(route: Route, models: Sequence[str], versions: Sequence[str]) -> 
 
 def _content(name: str) -> Schema:
     is_document = name in _DOCUMENTS or name.endswith("Request")
-    return ({"application/json": {"schema": {"$ref": _SCHEMAS + name}}} if is_document else {}) | _OTHER_CONTENT.get(
-        name, {}
-    )
+    document = {"application/json": {"schema": {"$ref": _SCHEMAS + name}}} if is_document else {}
+    return document | _OTHER_CONTENT.get(name, {})

@@ -24,7 +24,7 @@ async def predict(exchange: Exchange) -> None:
 async def answer(exchange: Exchange, service: Service, read: Callable[[Signature, memoryview], Rows]) -> None:
     call = exchange.call(service)
     body = await exchange.body()
-    signature = call.admit(exchange.headers)
+    signature = call.admit()
     rows = read(signature, body)
     events = b"text/event-stream" in exchange.headers.get(b"accept", b"")
     if isinstance(signature, TakesFields):

@@ -9,7 +9,6 @@ from typing import Any
 
 import uvicorn
 
-from jitney.errors import StartupError
 from jitney.hosting.loader import Loader
 from jitney.protocols.doors import HttpDoor
 from jitney.protocols.http.app import create_app
@@ -45,7 +44,7 @@ class HttpServer(uvicorn.Server):
         try:
             config.load()
         except (OSError, ssl.SSLError) as error:
-            raise StartupError(f"cannot use {certificate} and {key} for TLS ({error}); give both as PEM.") from None
+            raise door.tls.unusable(error) if door.tls else error from None
         super().__init__(config)
 
     async def run_until_stopped(self) -> None:

@@ -21,7 +21,6 @@ from jitney.protocols.http.head import PlainHead, read_head
 from jitney.protocols.rows import Rows, from_body
 from jitney.scheduling.request import Request
 from jitney.scheduling.service import Service
-from jitney.telemetry.journal import ID_HEADER
 
 _MAX_HEAD_BYTES = 4096
 
@@ -100,9 +99,8 @@ class Shortcut(Connection):
         try:
             if self._door.guard:
                 self._door.guard(headers.get(b"authorization", b""), cycle.head.target.decode("latin-1"))
-            if (signature := call.admit(headers)).reads_caller:
-                headers = headers | {ID_HEADER: call.id}
-            cycle.rows = from_body(signature, headers, cycle.body, {})
+            signature = call.admit()
+            cycle.rows = from_body(signature, call.headers if signature.reads_caller else headers, cycle.body, {})
             call.submit(cycle.rows, self._on_done)
         except ServingError as error:
             self._respond(cycle, error_reply(error))
@@ -117,9 +115,9 @@ class Shortcut(Connection):
             reply = error_reply(request.error) if request.error else cycle.rows.as_reply(request.parts)
         except ServingError as error:
             reply = error_reply(error)
-        self._respond(cycle, reply, has_company=request.batch_rows > request.rows)
+        self._respond(cycle, reply)
 
-    def _respond(self, cycle: _Cycle, reply: Reply, *, has_company: bool = False) -> None:
+    def _respond(self, cycle: _Cycle, reply: Reply) -> None:
         status, headers, body = reply
         message = b"%s%s%s%s\r\n%s" % (
             _first_lines(status, *self.server_state.default_headers, *headers),
@@ -129,12 +127,7 @@ class Shortcut(Connection):
             body,
         )
         cycle.response_started = True
-        if has_company:  # A batch's replies are all made and then all written, which keeps each loop in cache.
-            if not _unwritten:
-                self.loop.call_soon(_write_all)
-            _unwritten.append((self, cycle, message))
-        else:
-            self.finish(cycle, message)
+        self._finish(cycle, message)
         self._unanswered = None
         cycle.call.close(status)
 
@@ -160,13 +153,13 @@ class Shortcut(Connection):
                 self._respond(cycle, error_reply(error))
                 return
             status, cycle.keep_alive = error.status, False
-            self.finish(cycle, b"")  # Chunks have no way to say so but to stop short of their end.
+            self._finish(cycle, b"")  # Chunks have no way to say so but to stop short of their end.
         else:
-            self.finish(cycle, b"0\r\n\r\n")
+            self._finish(cycle, b"0\r\n\r\n")
         self._unanswered = None
         cycle.call.close(status)
 
-    def finish(self, cycle: _Cycle, data: bytes) -> None:
+    def _finish(self, cycle: _Cycle, data: bytes) -> None:
         cycle.response_complete = True
         if self.transport.is_closing():
             return
@@ -175,15 +168,6 @@ class Shortcut(Connection):
             self.transport.close()
         elif self.pipeline:
             self.on_response_complete()
-
-
-_unwritten: list[tuple[Shortcut, _Cycle, bytes]] = []
-
-
-def _write_all() -> None:
-    replies, _unwritten[:] = list(_unwritten), []
-    for connection, cycle, message in replies:
-        connection.finish(cycle, message)
 
 
 @lru_cache(maxsize=64)

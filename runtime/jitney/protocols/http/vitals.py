@@ -43,7 +43,7 @@ def _of_model(service: Service) -> ModelVitals:
         in_flight=service.metrics.in_flight,
         requests=totals.requests,
         rows=totals.rows,
-        batches={rows: tally.count for rows, tally in totals.batches_by_rows.items()},
+        batches={rows: batches.count for rows, batches in totals.batches_by_rows.items()},
         request_s=totals.request_s,
         queue_s=totals.queue_s,
         prepare_s=totals.prepare_s,

@@ -14,6 +14,7 @@ from jitney.protocols.call import Call
 from jitney.protocols.open_inference.classification import classified
 from jitney.protocols.rows import Rows, from_tensors
 from jitney.protocols.rows.requests import RESERVED_PARAMETERS, SEQUENCE_PARAMETERS, TensorRequest, whole_number
+from jitney.telemetry.ids import ID_HEADER
 
 # In this protocol 1 is the highest priority, and a request that names any goes before those that name none.
 _HIGHEST_PRIORITY = 2**64
@@ -34,19 +35,19 @@ class Inference:
             raise bad_input(f"there are two inputs named {name!r}; send each once")
         self.inputs[name] = array
 
-    async def answer(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> Answer:
-        rows = self._rows(call, signature, headers)
+    async def answer(self, call: Call) -> Answer:
+        signature = call.service.loaded_signature()
+        rows = self._rows(call, signature)
         return self._answer(signature, rows, await call.answers(rows), final=True)
 
-    async def parts(
-        self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]
-    ) -> AsyncGenerator[Answer, None]:
+    async def parts(self, call: Call) -> AsyncGenerator[Answer, None]:
         """An error that ends the request is raised; one that a decoupled model goes on from is in an answer."""
-        rows = self._rows(call, signature, headers)
+        signature = call.service.loaded_signature()
+        rows = self._rows(call, signature)
         async for answers in call.parts(rows):
             yield self._answer(signature, rows, answers, final=not call.is_streaming)
 
-    def _rows(self, call: Call, signature: Signature, headers: Mapping[bytes, bytes]) -> Rows:
+    def _rows(self, call: Call, signature: Signature) -> Rows:
         if signature.outputs:
             self._check_outputs([spec.name for spec in signature.outputs])
         self._rank(call, signature)
@@ -57,7 +58,8 @@ class Inference:
         if microseconds := whole_number(self.parameters, "timeout"):
             call.timeout_s = min(call.timeout_s, microseconds / 1e6)
         own = {name: value for name, value in self.parameters.items() if name not in RESERVED_PARAMETERS}
-        return from_tensors(signature, headers, self.inputs, own, self.id)
+        headers = call.headers | ({ID_HEADER: self.id.encode()} if self.id else {})
+        return from_tensors(signature, headers, self.inputs, own)
 
     def _rank(self, call: Call, signature: Signature) -> None:
         level = whole_number(self.parameters, "priority")

@@ -7,7 +7,7 @@ from jitney.errors import ServingError
 from jitney.formats.triton.signature import Answer, Infer, IsReady
 from jitney.hosting.catalog import Catalog
 from jitney.hosting.loader import Loader
-from jitney.protocols.call import CLIENT_CLOSED_REQUEST, Call
+from jitney.protocols.call import Call
 from jitney.protocols.open_inference.inference import Inference
 from jitney.protocols.open_inference.metadata import is_ready
 
@@ -32,18 +32,11 @@ async def answer(loader: Loader, question: Infer | IsReady) -> AsyncGenerator[An
 
 async def _answers(catalog: Catalog, question: Infer) -> AsyncGenerator[Answer, None]:
     inference = Inference(question.id, question.parameters, question.inputs, {name: {} for name in question.outputs})
-    call, status = Call(catalog.find(question.model, question.version)), CLIENT_CLOSED_REQUEST
-    try:
-        signature = call.admit({})
+    with Call(catalog.find(question.model, question.version), {}) as call:
+        call.admit()
         if question.in_parts:
-            async with aclosing(inference.parts(call, signature, {})) as parts:
+            async with aclosing(inference.parts(call)) as parts:
                 async for part in parts:
                     yield part
         else:
-            yield await inference.answer(call, signature, {})
-        status = 200
-    except ServingError as error:
-        status = error.status
-        raise
-    finally:
-        call.close(status)
+            yield await inference.answer(call)

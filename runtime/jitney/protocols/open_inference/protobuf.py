@@ -5,17 +5,15 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
+from google.protobuf import message_factory
 
 from jitney.errors import bad_input
 from jitney.formats.triton.signature import Answer
+from jitney.protocols.grpc.described import parse, pool_of
 from jitney.protocols.open_inference import tensors
 from jitney.protocols.open_inference.inference import Inference, check_tensor_parameters
 
-# Our own pool: each client library puts the same names in the default one, and a second copy there is an error.
-POOL = descriptor_pool.DescriptorPool()
-POOL.Add(descriptor_pb2.FileDescriptorSet.FromString((files(__package__) / "inference.binpb").read_bytes()).file[0])
+POOL = pool_of(files(__package__) / "inference.binpb")
 SERVICE = POOL.FindServiceByName("inference.GRPCInferenceService")
 
 _CONTENTS = {
@@ -32,11 +30,8 @@ def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"inference.{name}"))
 
 
-def parse(name: str, message: bytes) -> Any:
-    try:
-        return message_class(name).FromString(message)
-    except DecodeError:
-        raise bad_input(f"the message is not a valid {name}; use a client made from the protocol's own files") from None
+def parse_request(message: bytes) -> Any:
+    return parse(message_class("ModelInferRequest"), message)
 
 
 def read_request(request: Any) -> Inference:

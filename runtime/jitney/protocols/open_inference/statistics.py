@@ -53,11 +53,11 @@ def _of_model(service: Service) -> dict[str, Any]:
         "batch_stats": [
             {
                 "batch_size": rows,
-                "compute_input": _duration(tally.count, tally.count * prepare_s),
-                "compute_infer": _duration(tally.count, tally.seconds),
-                "compute_output": _duration(tally.count, 0),
+                "compute_input": _duration(batches.count, batches.count * prepare_s),
+                "compute_infer": _duration(batches.count, batches.seconds),
+                "compute_output": _duration(batches.count, 0),
             }
-            for rows, tally in sorted(totals.batches_by_rows.items())
+            for rows, batches in sorted(totals.batches_by_rows.items())
         ],
     }
 

@@ -1,13 +1,13 @@
 """The protocol's datatypes, and its two encodings of a tensor: a list of values, or raw bytes."""
 
 import math
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jitney.bodies import strings
 from jitney.bodies.tensors import as_numbers
 from jitney.errors import bad_input, model_failed
 
@@ -18,7 +18,6 @@ DTYPES = {
     "BYTES": "object",
 }
 _DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
-_LENGTH = struct.Struct("<I")
 _MOST_AXES = 32
 
 
@@ -42,7 +41,7 @@ def from_values(name: str, datatype: str, shape: Sequence[int], values: Any) -> 
 def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes | memoryview) -> NDArray[Any]:
     dtype = _dtype(name, datatype)
     if datatype == "BYTES":
-        return _shaped(name, np.fromiter(_elements(name, raw), object), shape)
+        return _shaped(name, _unpacked(name, raw), shape)
     if len(raw) % dtype.itemsize:
         raise bad_input(f"{name} has {len(raw)} bytes, and each {datatype} takes {dtype.itemsize}; check its datatype")
     array = np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, dtype.newbyteorder("<"))
@@ -54,14 +53,14 @@ def to_values(name: str, array: NDArray[Any]) -> Any:
     if array.dtype != object:
         return array.ravel().astype(array.dtype.newbyteorder("="), copy=False)
     try:
-        return [element.decode() for element in array.flat]
+        return strings.decoded(array).ravel().tolist()
     except UnicodeDecodeError:
         raise bad_input(f"{name} is not UTF-8, so JSON cannot carry it; ask for it with binary_data") from None
 
 
 def to_raw(array: NDArray[Any]) -> bytes:
     if array.dtype == object:
-        return b"".join(_LENGTH.pack(len(element)) + element for element in array.flat)
+        return strings.pack(array)
     return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
@@ -86,10 +85,9 @@ def _leaves(values: Any) -> list[Any]:
     return level
 
 
-def _elements(name: str, raw: bytes | memoryview) -> Iterator[bytes]:
-    end = 0
-    while end < len(raw):
-        start = end + _LENGTH.size
-        if start > len(raw) or (end := start + _LENGTH.unpack_from(raw, end)[0]) > len(raw):
-            raise bad_input(f"{name} is cut short; put each element's length, as four little-endian bytes, before it")
-        yield bytes(raw[start:end])
+def _unpacked(name: str, raw: bytes | memoryview) -> NDArray[Any]:
+    try:
+        return strings.unpack(raw)
+    except ValueError:
+        remedy = "put each element's length, as four little-endian bytes, before it"
+        raise bad_input(f"{name} is cut short; {remedy}") from None

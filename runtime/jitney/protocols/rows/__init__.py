@@ -3,7 +3,7 @@
 There is one class for each kind of `Signature`. Each reads a plain body or named tensors, and writes either.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
 from jitney.bodies.encode import Reply
@@ -12,7 +12,8 @@ from jitney.formats.signature import Signature, TakesItems, TakesRecords, TakesT
 from jitney.formats.torchserve.signature import TakesFields
 from jitney.formats.triton.signature import TakesRequests
 from jitney.protocols.rows.fields import Fields
-from jitney.protocols.rows.item import Item, caller_of
+from jitney.protocols.rows.given import Headers, Parameters, Query
+from jitney.protocols.rows.item import Item
 from jitney.protocols.rows.records import Records
 from jitney.protocols.rows.requests import TensorRequest
 from jitney.protocols.rows.tensors import TensorRows
@@ -32,36 +33,24 @@ class Rows(Protocol):
     def as_tensors(self, answers: Sequence[Any]) -> Tensors: ...
 
 
-def from_body(
-    signature: Signature, headers: Mapping[bytes, bytes], data: bytes | memoryview, query: Mapping[str, str]
-) -> Rows:
-    if isinstance(signature, TakesFields):
-        return Fields.from_body(signature, headers, data, query)
-    if isinstance(signature, TakesRequests):
-        return TensorRequest.from_body(signature, headers, data, query)
-    body = (headers.get(b"content-type", b"").decode("latin-1"), data)
-    if isinstance(signature, TakesItems):
-        return Item(body, caller_of(query, headers, None) if signature.reads_caller else None)
-    if isinstance(signature, TakesTensors):
-        return TensorRows.from_body(signature, body)
-    assert isinstance(signature, TakesRecords)
-    return Records.from_body(signature, body, query)
+class _Reader(Protocol):
+    def from_body(self, signature: Any, headers: Headers, data: bytes | memoryview, query: Query, /) -> Rows: ...
+
+    def from_tensors(self, signature: Any, headers: Headers, tensors: Tensors, parameters: Parameters, /) -> Rows: ...
 
 
-def from_tensors(
-    signature: Signature,
-    headers: Mapping[bytes, bytes],
-    tensors: Tensors,
-    parameters: Mapping[str, Any],
-    request_id: str | None,
-) -> Rows:
-    if isinstance(signature, TakesFields):
-        return Fields.from_tensors(signature, headers, tensors, parameters, request_id)
-    if isinstance(signature, TakesRequests):
-        return TensorRequest.from_tensors(signature, headers, tensors, parameters, request_id)
-    if isinstance(signature, TakesItems):
-        return Item(tensors, caller_of(parameters, headers, request_id) if signature.reads_caller else None)
-    if isinstance(signature, TakesTensors):
-        return TensorRows.from_tensors(signature, tensors)
-    assert isinstance(signature, TakesRecords)
-    return Records.from_tensors(signature, tensors, parameters)
+_READERS: dict[type[Signature], _Reader] = {
+    TakesItems: Item,
+    TakesTensors: TensorRows,
+    TakesRecords: Records,
+    TakesFields: Fields,
+    TakesRequests: TensorRequest,
+}
+
+
+def from_body(signature: Signature, headers: Headers, data: bytes | memoryview, query: Query) -> Rows:
+    return _READERS[type(signature)].from_body(signature, headers, data, query)
+
+
+def from_tensors(signature: Signature, headers: Headers, tensors: Tensors, parameters: Parameters) -> Rows:
+    return _READERS[type(signature)].from_tensors(signature, headers, tensors, parameters)

@@ -1,7 +1,7 @@
 """A request to a TorchServe handler: one row of named fields, which only the worker decodes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 from uuid import uuid4
 
 import numpy as np
@@ -11,6 +11,7 @@ from jitney.bodies.tensors import Tensors
 from jitney.errors import ServingError, bad_input
 from jitney.formats.signature import Signature
 from jitney.formats.torchserve.signature import SEQUENCE_END, SEQUENCE_ID, SEQUENCE_START, Payload
+from jitney.protocols.rows.given import Headers, Parameters, Query
 from jitney.scheduling.request import Step
 
 _ID, _END = SEQUENCE_ID.encode(), SEQUENCE_END.encode()
@@ -25,7 +26,7 @@ class Fields:
     def __init__(
         self,
         signature: Signature,
-        headers: Mapping[bytes, bytes],
+        headers: Headers,
         body: bytes | memoryview | None,
         fields: Mapping[str, bytes] | None = None,
         added: Mapping[str, str] | None = None,
@@ -43,20 +44,11 @@ class Fields:
         self.size = (len(body) if body else sum(map(len, (fields or {}).values()))) or 1
 
     @classmethod
-    def from_body(
-        cls, signature: Signature, headers: Mapping[bytes, bytes], data: bytes | memoryview, query: Mapping[str, str]
-    ) -> Self:
+    def from_body(cls, signature: Signature, headers: Headers, data: bytes | memoryview, query: Query) -> Self:
         return cls(signature, headers, data)
 
     @classmethod
-    def from_tensors(
-        cls,
-        signature: Signature,
-        headers: Mapping[bytes, bytes],
-        tensors: Tensors,
-        parameters: Mapping[str, Any],
-        request_id: str | None,
-    ) -> Self:
+    def from_tensors(cls, signature: Signature, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
         """Each input is a field, as in TorchServe's own gRPC."""
         for name, array in tensors.items():
             if array.dtype != object or array.size != 1:

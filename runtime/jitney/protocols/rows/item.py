@@ -1,15 +1,17 @@
 """A request to a Python model: one item, which only the worker decodes."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
 from uuid import uuid4
 
-from starlette.datastructures import Headers
+from starlette import datastructures
 
 from jitney.bodies import decode
 from jitney.bodies.encode import Reply
 from jitney.bodies.tensors import Tensors
 from jitney.formats.caller import Caller
+from jitney.formats.signature import Signature
+from jitney.protocols.rows.given import Headers, Parameters, Query, body_of, id_in
 
 
 class Item:
@@ -17,9 +19,18 @@ class Item:
     kind: Hashable = None
     splits = False
 
-    def __init__(self, content: decode.Body | Tensors, caller: Caller | None) -> None:
+    def __init__(self, content: decode.Body | Tensors, size: int, caller: Caller | None) -> None:
         self._payload = (content, caller)
-        self.size = _size(content) if isinstance(content, dict) else decode.size(content)
+        self.size = size
+
+    @classmethod
+    def from_body(cls, signature: Signature, headers: Headers, data: bytes | memoryview, query: Query) -> Self:
+        body = body_of(headers, data)
+        return cls(body, decode.size(body), _caller(headers, query) if signature.reads_caller else None)
+
+    @classmethod
+    def from_tensors(cls, signature: Signature, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
+        return cls(tensors, _size(tensors), _caller(headers, parameters) if signature.reads_caller else None)
 
     def payload(self, start: int, stop: int) -> Any:
         return self._payload
@@ -31,9 +42,8 @@ class Item:
         return answers[0]
 
 
-def caller_of(parameters: Mapping[str, Any], headers: Mapping[bytes, bytes], request_id: str | None) -> Caller:
-    request_id = request_id or headers.get(b"x-request-id", b"").decode("latin-1") or str(uuid4())
-    return Caller(dict(parameters), Headers(raw=list(headers.items())), request_id)
+def _caller(headers: Headers, parameters: Parameters) -> Caller:
+    return Caller(dict(parameters), datastructures.Headers(raw=list(headers.items())), id_in(headers) or str(uuid4()))
 
 
 def _size(tensors: Tensors) -> int:

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from jitney.bodies.decode import Body, decode_by_content
+from jitney.bodies.decode import decode_by_content
 from jitney.bodies.encode import Reply, encode
 from jitney.bodies.tensors import Tensors, as_tensor
 from jitney.errors import bad_input
 from jitney.formats.parameters import resolve
 from jitney.formats.signature import Record, TakesRecords
+from jitney.protocols.rows.given import Headers, Parameters, Query, body_of
 from jitney.protocols.rows.names import matched, renamed_if_lone
 
 _EXAMPLES = {
@@ -42,9 +43,9 @@ class Records:
         self.size = max(sum(map(len, record.values())) for record in self._records) or 1
 
     @classmethod
-    def from_body(cls, signature: TakesRecords, body: Body, query: Mapping[str, str]) -> Self:
+    def from_body(cls, signature: TakesRecords, headers: Headers, data: bytes | memoryview, query: Query) -> Self:
         takes_text = [spec.name for spec in signature.inputs] == ["text"]
-        inputs = decode_by_content(body, takes_text=takes_text) if len(body[1]) else []
+        inputs = decode_by_content(body_of(headers, data), takes_text=takes_text) if len(data) else []
         given = {name: _from_query(text) for name, text in query.items() if name in signature.parameters}
         lone = not isinstance(inputs, list)
         if isinstance(inputs, dict):
@@ -64,7 +65,7 @@ class Records:
         return cls(signature, inputs if isinstance(inputs, list) else [inputs], given, lone)
 
     @classmethod
-    def from_tensors(cls, signature: TakesRecords, tensors: Tensors, parameters: Mapping[str, Any]) -> Self:
+    def from_tensors(cls, signature: TakesRecords, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
         for name, array in tensors.items():
             if array.dtype != object or array.size != (len(array) if array.ndim else 1):
                 raise bad_input(f"{name} must be BYTES, with one element in each row")

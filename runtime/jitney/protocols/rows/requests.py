@@ -1,18 +1,20 @@
 """A request to a Triton model: tensors that must be just as its config says, and that reach it whole."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from time import monotonic
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jitney.bodies import strings
 from jitney.bodies.decode import decode_by_content
 from jitney.bodies.encode import JSON, Reply, as_json, encode
 from jitney.bodies.tensors import Tensors, as_numbers, as_tensor
 from jitney.errors import bad_input
 from jitney.formats.signature import TensorSpec
 from jitney.formats.triton.signature import SEQUENCE_END, SEQUENCE_START, Answer, Sent, TakesRequests
+from jitney.protocols.rows.given import Headers, Parameters, Query, body_of, id_in
 from jitney.protocols.rows.names import matched
 from jitney.scheduling.request import Step
 
@@ -36,7 +38,7 @@ class TensorRequest:
         self,
         signature: TakesRequests,
         inputs: Tensors,
-        parameters: Mapping[str, Any],
+        parameters: Parameters,
         request_id: str | None,
         outputs: Collection[str] = (),
     ) -> None:
@@ -58,35 +60,22 @@ class TensorRequest:
         self._as_npy = False
 
     @classmethod
-    def from_body(
-        cls,
-        signature: TakesRequests,
-        headers: Mapping[bytes, bytes],
-        data: bytes | memoryview,
-        query: Mapping[str, str],
-    ) -> Self:
+    def from_body(cls, signature: TakesRequests, headers: Headers, data: bytes | memoryview, query: Query) -> Self:
         """JSON or multipart with a value for each input, or the one input alone. The query holds the parameters."""
         required = [spec for spec in signature.inputs if spec.name not in signature.optional_inputs]
         takes_text = [spec.dtype for spec in required] == ["object"]
-        item = decode_by_content((headers.get(b"content-type", b"").decode("latin-1"), data), takes_text=takes_text)
+        item = decode_by_content(body_of(headers, data), takes_text=takes_text)
         given = item if isinstance(item, dict) else {spec.name: item for spec in required[:1]}
         matched(given, [spec.name for spec in required], signature.optional_inputs)
         inputs = {spec.name: conformed(given[spec.name], spec) for spec in signature.inputs if spec.name in given}
         parameters = {name: _from_query(text) if name in RESERVED_PARAMETERS else text for name, text in query.items()}
-        request = cls(signature, inputs, parameters, headers.get(b"x-request-id", b"").decode("latin-1"))
+        request = cls(signature, inputs, parameters, id_in(headers))
         request._as_npy = isinstance(item, np.ndarray)
         return request
 
     @classmethod
-    def from_tensors(
-        cls,
-        signature: TakesRequests,
-        headers: Mapping[bytes, bytes],
-        tensors: Tensors,
-        parameters: Mapping[str, Any],
-        request_id: str | None,
-    ) -> Self:
-        return cls(signature, tensors, parameters, request_id)
+    def from_tensors(cls, signature: TakesRequests, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
+        return cls(signature, tensors, parameters, id_in(headers))
 
     def payload(self, start: int, stop: int) -> Sent:
         return self._sent
@@ -117,7 +106,7 @@ def conformed(values: Any, spec: TensorSpec) -> NDArray[Any]:
         return array
 
 
-def whole_number(parameters: Mapping[str, Any], name: str) -> int:
+def whole_number(parameters: Parameters, name: str) -> int:
     value = parameters.get(name, 0)
     if type(value) is not int or not 0 <= value < 2**64:
         raise bad_input(f"the parameter {name} must be a whole number, and not negative")
@@ -127,12 +116,12 @@ def whole_number(parameters: Mapping[str, Any], name: str) -> int:
 def _checked_rows(signature: TakesRequests, inputs: Tensors) -> int:
     required = [spec.name for spec in signature.inputs if spec.name not in signature.optional_inputs]
     matched(inputs, required, signature.optional_inputs)
-    for name, dtype, shape, _ in signature.inputs:
-        array, shape = inputs.get(name), shape or ()
-        if array is not None and not (array.dtype == dtype and _fits(array.shape, shape)):
+    for spec in signature.inputs:
+        array = inputs.get(spec.name)
+        if array is not None and not (array.dtype == spec.dtype and spec.allows(array.shape)):
             raise bad_input(
-                f"{name} is {array.dtype} of shape {list(array.shape)}; "
-                f"the model takes {dtype} of shape {list(shape)}, where -1 is any length"
+                f"{spec.name} is {array.dtype} of shape {list(array.shape)}; "
+                f"the model takes {spec.dtype} of shape {list(spec.shape or ())}, where -1 is any length"
             )
     if not (signature.max_rows and inputs):
         return 1
@@ -144,11 +133,7 @@ def _checked_rows(signature: TakesRequests, inputs: Tensors) -> int:
     return rows
 
 
-def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    return len(shape) == len(wanted) and all(want in (-1, axis) for axis, want in zip(shape, wanted, strict=True))
-
-
-def _place_in_sequence(parameters: Mapping[str, Any]) -> tuple[int | str, int]:
+def _place_in_sequence(parameters: Parameters) -> tuple[int | str, int]:
     given = parameters.get("sequence_id")
     start, end = (parameters.get(name, False) for name in ("sequence_start", "sequence_end"))
     if not (isinstance(start, bool) and isinstance(end, bool)):
@@ -157,7 +142,7 @@ def _place_in_sequence(parameters: Mapping[str, Any]) -> tuple[int | str, int]:
     return sequence_id, start * SEQUENCE_START | end * SEQUENCE_END
 
 
-def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _own(parameters: Parameters) -> dict[str, Any]:
     own = {name: value for name, value in parameters.items() if name not in RESERVED_PARAMETERS}
     for name, value in own.items():
         if name.startswith("triton_") or not isinstance(value, bool | int | float | str):
@@ -179,10 +164,8 @@ def _from_query(text: str) -> Any:
 
 
 def _readable(name: str, array: NDArray[Any]) -> Any:
-    if array.dtype != object:
-        return array
     try:
-        return np.fromiter((element.decode() for element in array.flat), object).reshape(array.shape)
+        return strings.decoded(array)
     except UnicodeDecodeError:
         raise bad_input(
             f"{name} is not UTF-8, so JSON cannot carry it; use the infer route, with binary_data"

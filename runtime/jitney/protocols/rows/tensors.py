@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jitney.bodies.decode import Body, decode_by_content
+from jitney.bodies.decode import decode_by_content
 from jitney.bodies.encode import Reply, encode
 from jitney.bodies.tensors import Tensors, as_numbers, as_tensor, by_name, join_rows, map_arrays
 from jitney.errors import bad_input
 from jitney.formats.signature import TakesTensors, TensorSpec
+from jitney.protocols.rows.given import Headers, Parameters, Query, body_of
 from jitney.protocols.rows.names import matched, renamed_if_lone
 
 _FORMS = (
@@ -39,8 +40,8 @@ class TensorRows:
         self.kind: Hashable = tuple((array.shape[1:], array.dtype.char) for array in self._arrays)
 
     @classmethod
-    def from_body(cls, signature: TakesTensors, body: Body) -> Self:
-        item = decode_by_content(body, takes_text=False)
+    def from_body(cls, signature: TakesTensors, headers: Headers, data: bytes | memoryview, query: Query) -> Self:
+        item = decode_by_content(body_of(headers, data), takes_text=False)
         if isinstance(item, list | np.ndarray) and len(signature.inputs) == 1:
             item = {signature.inputs[0].name: item}
         if not isinstance(item, dict):
@@ -49,10 +50,10 @@ class TensorRows:
         return cls(signature, item, as_npy=any(isinstance(value, np.ndarray) for value in item.values()))
 
     @classmethod
-    def from_tensors(cls, signature: TakesTensors, tensors: Mapping[str, NDArray[Any]]) -> Self:
+    def from_tensors(cls, signature: TakesTensors, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
         """This caller has stated each type, so one of another kind is a mistake, and is not converted."""
         if not signature.declared:
-            tensors = renamed_if_lone(tensors, [spec.name for spec in signature.inputs])
+            tensors = dict(renamed_if_lone(tensors, [spec.name for spec in signature.inputs]))
         for spec in signature.inputs:
             sent = tensors[spec.name].dtype if spec.name in tensors and not spec.integer_dtype else None
             if sent is not None and _KINDS[sent.kind] != _KINDS[np.dtype(spec.dtype).kind]:
@@ -109,9 +110,7 @@ def _is_lone_row(arrays: Sequence[NDArray[Any]], specs: Sequence[TensorSpec]) ->
 def _fits(shape: tuple[int, ...], spec: TensorSpec, signature: TakesTensors) -> bool:
     if spec.shape is None:
         return bool(shape) or not signature.has_rows
-    if len(shape) != len(spec.shape):
-        return False
-    return not signature.declared or all(wanted in (-1, axis) for wanted, axis in zip(spec.shape, shape, strict=True))
+    return spec.allows(shape) if signature.declared else len(shape) == len(spec.shape)
 
 
 def _expected(spec: TensorSpec, signature: TakesTensors) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jitney.errors import ServingError, StartupError, bad_input, unavailable
+from jitney.formats.torchserve.editions import Plan
 from jitney.formats.torchserve.signature import TorchServeError
 from jitney.hosting.catalog import AlreadyLoaded, ModelNotFound
 from jitney.hosting.loader import Loader
@@ -53,8 +54,7 @@ class Management:
         chosen = catalog.find(request.model_name, "" if is_all else request.model_version)
         documents = []
         for service in catalog.versions(chosen.name).values() if is_all else [chosen]:
-            if (plan := plan_of(service)) is None:
-                raise unavailable("the model's archive is still being read; try again")
+            plan = _plan(service)
             own = {"customizedMetadata": await _own_description(service)} if request.customized else {}
             documents.append(describe(service, plan, self._history(service)) | own)
         return documents
@@ -66,12 +66,8 @@ class Management:
         try:
             entry = await self._store.open(request.url, request.model_name)
             # The one setting for which TorchServe lets the archive beat the request.
-            asked = (
-                self._store.properties.default_workers_per_model
-                if request.initial_workers is None
-                else request.initial_workers
-            )
-            workers = entry.own_workers or asked
+            default = self._store.properties.default_workers_per_model
+            workers = entry.own_workers or (default if request.initial_workers is None else request.initial_workers)
             entry = entry.requesting(request.tuning | {"minWorkers": workers}, request.handler)
             [service] = await loader.add(self._store.target(entry))
         except StartupError as error:
@@ -136,8 +132,7 @@ class Management:
         return Outcome(done)
 
     def _find(self, loader: Loader, request: Chosen) -> Service:
-        if plan_of(service := loader.catalog.find(request.model_name, request.model_version)) is None:
-            raise unavailable("the model's archive is still being read; try again")
+        _plan(service := loader.catalog.find(request.model_name, request.model_version))
         return service
 
     def _history(self, service: Service) -> History:
@@ -149,14 +144,17 @@ class Management:
             raise ServingError(HTTPStatus.METHOD_NOT_ALLOWED, message)
 
 
+def _plan(service: Service) -> Plan:
+    if (plan := plan_of(service)) is None:
+        raise unavailable("the model's archive is still being read; try again")
+    return plan
+
+
 async def _own_description(service: Service) -> Any:
     """What the handler's `describe_handle` returns."""
-    call, status = Call(service), 500
-    try:
-        rows = Fields(call.admit({}), {}, None, added={"describe": "True"})
-        status, _, body = rows.as_reply(await call.answers(rows))
-    finally:
-        call.close(status)
+    with Call(service, {}) as call:
+        rows = Fields(call.admit(), {}, None, added={"describe": "True"})
+        _, _, body = rows.as_reply(await call.answers(rows))
     try:
         return json.loads(text := str(body, "utf-8", "replace"))
     except ValueError:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from jitney.hosting.loader import Loader
+from jitney.protocols.grpc.calls import Method
+from jitney.protocols.grpc.described import handler_of
 from jitney.protocols.torchserve.management import Management, Outcome
 from jitney.protocols.torchserve.management_routes import Operation, as_text
-from jitney.protocols.torchserve.protobuf import MANAGEMENT, Method, handler_of
+from jitney.protocols.torchserve.protobuf import MANAGEMENT, code_of
 
 
 class ManagementApi:
@@ -25,7 +27,8 @@ class ManagementApi:
             "SetDefault": management.set_default,
             "UnregisterModel": management.unregister,
         }
-        return handler_of(MANAGEMENT, {name: self._method(operation) for name, operation in operations.items()})
+        methods = {name: self._method(operation) for name, operation in operations.items()}
+        return handler_of(MANAGEMENT, methods, code_of=code_of)
 
     def _method(self, operation: Operation) -> Method:
         async def method(request: Any, context: Any) -> dict[str, str]:

@@ -22,10 +22,8 @@ def collect(catalog: Catalog) -> Iterator[Metric]:
     by_class: Counter[int] = Counter()
     for service in services:
         version = "default" if catalog.defaults[service.name] is service else service.version
-        labels, totals = (
-            {"model_name": service.name, "model_version": version, "hostname": _HOST},
-            service.metrics.totals,
-        )
+        labels = {"model_name": service.name, "model_version": version, "hostname": _HOST}
+        totals = service.metrics.totals
         requests.add_sample("ts_inference_requests_total", labels, sum(totals.requests.values()))
         latency.add_sample(latency.name, labels, totals.request_s * 1e6)
         queued.add_sample(queued.name, labels, totals.queue_s * 1e6)

@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 import javaproperties
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, NonNegativeInt, PositiveFloat, ValidationError
 
-from jitney.errors import StartupError
+from jitney.errors import StartupError, first_problem
 from jitney.formats.torchserve.editions import Parameters
 
 
-def _has_port(address: str) -> str:
+def _is_address(address: str) -> str:
+    if not re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[^:/]+)(:[0-9]{1,5})?/?", address):
+        raise ValueError("Write it as http://HOST:PORT")
     _ = urlsplit(address).port  # Raises if it is out of range.
     return address
 
@@ -28,9 +30,7 @@ def _compiles(patterns: str) -> str:
 
 
 Port = Annotated[int, Field(ge=0, le=65535)]
-Address = Annotated[
-    str, Field(pattern=r"^https?://(\[[0-9a-fA-F:]+\]|[^:/]+)(:[0-9]{1,5})?/?$"), AfterValidator(_has_port)
-]
+Address = Annotated[str, AfterValidator(_is_address)]
 
 # jitney does these things unasked.
 _ALWAYS_SO = {
@@ -90,14 +90,9 @@ class Properties(BaseModel):
         try:
             return cls.model_validate({key: value for key, value in values.items() if value})
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = problem["loc"][0]
-            wrong = (
-                "Write it as http://HOST:PORT"
-                if problem["type"] == "string_pattern_mismatch"
-                else problem["msg"].removeprefix("Value error, ")
-            )
-            raise StartupError(f"{file}: {key} is {values[str(key)][:80]!r}. {wrong}.") from None
+            place, _, complaint = first_problem(error)
+            key = place.partition(".")[0]
+            raise StartupError(f"{file}: {key} is {values[key][:80]!r}. {complaint}.") from None
 
     @property
     def unhonoured(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
-from jitney.errors import bad_input
+from jitney.errors import bad_input, first_problem
 
 Workers = Annotated[int, Field(ge=0, le=256)]
 
@@ -18,8 +18,8 @@ class Request(BaseModel):
         try:
             return cls.model_validate({key: value for key, value in values.items() if key in cls.model_fields})
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise bad_input(f"the parameter {problem['loc'][0]}: {problem['msg']}") from None
+            name, _, complaint = first_problem(error)
+            raise bad_input(f"the parameter {name}: {complaint}") from None
 
     @classmethod
     def unhonoured(cls, values: Mapping[str, Any]) -> list[str]:

@@ -8,12 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jitney.errors import StartupError
-from jitney.formats.torchserve.archive import MANIFEST, Archive
+from jitney.formats.torchserve.archive import Archive
 from jitney.formats.torchserve.editions import Registration
 from jitney.formats.torchserve.tuning import Tuning
 from jitney.hosting.loader import Target
 from jitney.protocols.torchserve.properties import Properties
 from jitney.sources.fetch import locate
+from jitney.sources.names import MAR_MANIFEST
 from jitney_spec import InferenceModel
 from jitney_spec.uri import shown
 
@@ -66,13 +67,9 @@ class Store:
         self.properties = properties
         self._resource_for = resource_for
 
-    def archives(self) -> list[str]:
-        paths = sorted(self.folder.iterdir())
-        return [path.name for path in paths if path.name.endswith((".mar", ".tar.gz")) or (path / MANIFEST).is_file()]
-
     async def open_listed(self, listing: str) -> list[Entry]:
         """`listing` is as in `load_models`. Of a model's versions, the first is the default."""
-        items = self.archives() if listing.lower() == "all" else [item.strip() for item in listing.split(",")]
+        items = archives_in(self.folder) if listing.lower() == "all" else [item.strip() for item in listing.split(",")]
         entries = []
         for item in filter(None, items):
             name, url = named.groups() if (named := re.fullmatch(r"([^=/]+)=(.+)", item)) else ("", item)
@@ -121,7 +118,11 @@ class Store:
         try:
             path.stat()
         except (OSError, ValueError):
-            raise NoSuchArchive(
-                f"the model store has no {url}; it has {', '.join(self.archives()) or 'no archives'}."
-            ) from None
+            there = ", ".join(archives_in(self.folder)) or "no archives"
+            raise NoSuchArchive(f"the model store has no {url}; it has {there}.") from None
         return str(path)
+
+
+def archives_in(folder: Path) -> list[str]:
+    paths = sorted(folder.iterdir())
+    return [path.name for path in paths if path.name.endswith((".mar", ".tar.gz")) or (path / MAR_MANIFEST).is_file()]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitney.scheduling.cost import Cost
-from jitney.scheduling.policy import FAIR_TURN, Limits, next_batch
+from jitney.scheduling.policy import BOLD_TURN, FAIR_TURN, Limits, next_batch
 from jitney.scheduling.request import Request
 
 FLAT = Cost(per_batch=0.01)
@@ -97,6 +97,17 @@ def test_short_requests_do_not_pay_for_a_long_ones_padding():
     queue = [request(size) for size in (10, 400, 12, 9, 380, 11)]
     assert sizes(next_batch(queue, 0.0, PADDED, LIMITS)) == [9, 10, 11, 12]
     assert sizes(next_batch(queue[1:], 0.0, PADDED, LIMITS)) == [380, 400]
+
+
+def test_now_and_then_a_batch_is_twice_as_long_as_seems_best():
+    queue, cost = [request() for _ in range(32)], Cost(per_batch=0.016, per_row_pair=0.001)
+    usual, bold = (len(next_batch(queue, 0.0, cost, Limits(32), turn=turn).run) for turn in (1, BOLD_TURN))
+    assert (usual, bold) == (4, 8)
+
+
+def test_such_a_batch_pads_no_short_request_to_a_long_one():
+    queue = [request(size) for size in (20, 20, 20, 22, 1000, 1000)]
+    assert sizes(next_batch(queue, 0.0, PADDED, Limits(32), turn=BOLD_TURN)) == [20, 20, 20, 22]
 
 
 def test_a_batch_stops_growing_where_that_stops_paying():

@@ -21,14 +21,14 @@ def test_quotas_are_read_from_either_version_of_cgroups(tmp_path, membership, fi
     for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(cpus.quotas(tmp_path)) == quotas
+    assert [cores for cores, _ in cpus.limited_groups(tmp_path)] == quotas
 
 
 @pytest.mark.parametrize(("quotas", "workers", "threads"), [([2], 1, 2), ([8, 5.5], 2, 2), ([0.5], 2, 1), ([], 4, 16)])
 def test_on_a_large_node_threads_follow_the_quota(monkeypatch, quotas, workers, threads):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(cpus, "_cores", lambda: 64)
-    monkeypatch.setattr(cpus, "quotas", lambda _: quotas)
+    monkeypatch.setattr(cpus, "limited_groups", lambda root: [(cores, root) for cores in quotas])
     assert cpus.threads_per_worker(workers) == threads
 
 

@@ -1,17 +1,10 @@
-"""The names and types that every part of the resource uses."""
+"""The kinds of field that several sections of the resource have."""
 
 from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
 from jitney_spec.schema import Rule, Section, matches
-
-GROUP = "jitney.dev"
-VERSION = "v1alpha1"
-API_VERSION = f"{GROUP}/{VERSION}"
-KIND = "InferenceModel"
-PLURAL = "inferencemodels"
-MODEL_LABEL = f"{GROUP}/model"
 
 # A piece of a Kubernetes object that is handed on as written. The API server checks it when the operator applies it.
 Passed = dict[str, Any]
