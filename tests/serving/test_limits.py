@@ -84,7 +84,7 @@ def test_waiting_bytes_are_bounded_and_do_not_crowd_out_small_requests(server):
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     assert [future.result().json() for future in (*held, small)] == [100 * MIB, 100 * MIB, 5]
     assert server.post(content=bytes(100 * MIB), headers=BYTES).status_code == 200
-    eventually(lambda: psutil.Process(server.process.pid).memory_info().rss < 300 * MIB)
+    eventually(lambda: psutil.Process(server.process.pid).memory_info().rss < 220 * MIB)
 
 
 def test_json_may_be_nested_1024_deep_and_no_deeper(server):

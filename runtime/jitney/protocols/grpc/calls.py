@@ -67,8 +67,10 @@ def aborting(method: Method, code_of: Callable[[ServingError], Any] = code_of) -
         try:
             return await method(request, context)
         except ServingError as error:
-            message = text_of(error).encode()[:_MOST_STATUS_BYTES].decode(errors="ignore")
-            await context.abort(code_of(error), message, context.trailing_metadata())
+            code, message = code_of(error), text_of(error).encode()[:_MOST_STATUS_BYTES].decode(errors="ignore")
+        # grpcio keeps what `abort` raises until the next call comes, so that must not lead back to the request.
+        del request
+        await context.abort(code, message, context.trailing_metadata())
 
     return handle
 
