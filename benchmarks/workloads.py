@@ -66,7 +66,7 @@ WORKLOADS = {
     workload.name: workload
     for workload in (
         Workload("W1", "tiny MLP, JSON", "mlp", "application/json", vectors, rounds=30, seconds=0.2),
-        Workload("W2", "MiniLM, mixed lengths", "minilm", "text/plain", texts, rounds=5, seconds=1.5),
-        Workload("W3", "ResNet-18, JPEG", "resnet", "image/jpeg", jpegs, rounds=5, seconds=2),
+        Workload("W2", "MiniLM, mixed lengths", "minilm", "text/plain", texts, rounds=7, seconds=1.5),
+        Workload("W3", "ResNet-18, JPEG", "resnet", "image/jpeg", jpegs, rounds=9, seconds=2),
     )
 }

@@ -125,6 +125,6 @@ def test_a_large_request_that_failed_is_freed_without_the_collector(launch, tmp_
 
     with ThreadPoolExecutor(8) as callers:
         assert set(callers.map(send, [b"[]"] * 600)) == {200}  # Enough for the worker to search failed batches itself.
-        statuses = list(callers.map(send, [body + b" " * 100_000, *[b"[]"] * 15] * 10))
+        statuses = list(callers.map(send, [body + b" " * 200_000, *[b"[]"] * 15] * 10))
     assert statuses.count(200) == 150
     eventually(lambda: worker.num_fds() == before)

@@ -16,7 +16,8 @@ import threading
 from collections import deque
 from typing import IO, Any
 
-_INLINE_BYTES = 48 * 1024
+# A typical photograph fits, for which a file and its page faults cost more than the copies that they save.
+_INLINE_BYTES = 128 * 1024
 _ALIGNMENT = 64
 _ENCLOSURE_BYTES = socket.CMSG_SPACE(4 * struct.calcsize("i"))
 _HEADER = struct.Struct("=I?")  # The frame's length, and whether the message is in a file sent with it.

@@ -17,7 +17,7 @@ def channels():
 
 def test_messages_of_any_size_arrive_in_order(channels):
     sender, receiver = channels
-    messages = [os.urandom(size) for size in (0, 10, 40_000, 50_000, 5, 5_000_000, 7)]
+    messages = [os.urandom(size) for size in (0, 10, 131_000, 132_000, 5, 5_000_000, 7)]
     for message in messages:
         sender.send(message)
     assert [receiver.receive() for _ in messages] == messages
@@ -44,8 +44,8 @@ def test_no_descriptor_is_left_behind(channels):
     sender, receiver = channels
     before = psutil.Process().num_fds()
     for _ in range(20):
-        sender.send(memoryview(bytes(100_000)))
-        assert len(receiver.receive()) == 100_000
+        sender.send(memoryview(bytes(200_000)))
+        assert len(receiver.receive()) == 200_000
     assert psutil.Process().num_fds() == before
 
 
