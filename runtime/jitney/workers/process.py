@@ -27,7 +27,7 @@ _DEFAULT_ENVIRONMENT = {
     # glibc would hand each large activation back to the kernel, and fault its pages in again for the next batch.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
-    # And it would ask for no huge pages, which save a few percent on large activations.
+    # Huge pages save a few percent on large activations.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "ORT_DISABLE_TELEMETRY": "1",
 }

@@ -29,7 +29,6 @@ CODES = {
 # A status travels in a header, and a client drops a call whose headers are large.
 _MOST_STATUS_BYTES = 2000
 
-
 _sweeper = Sweeper()
 
 
@@ -70,7 +69,7 @@ def aborting(method: Method, code_of: Callable[[ServingError], Any] = code_of) -
             code, message = code_of(error), text_of(error).encode()[:_MOST_STATUS_BYTES].decode(errors="ignore")
         # grpcio keeps what `abort` raises until the next call comes, so that must not lead back to the request.
         del request
-        await context.abort(code, message, context.trailing_metadata())
+        return await context.abort(code, message, context.trailing_metadata())
 
     return handle
 

@@ -33,9 +33,9 @@ def schema_of(path: str) -> str:
 def _document(error: ServingError, path: str) -> dict[str, Any]:
     # A model's own message can hold half a surrogate pair, which JSON in UTF-8 cannot.
     message = error.message.encode(errors="replace").decode()
-    if (shape := schema_of(path)) == "InferenceError":
+    if (schema := schema_of(path)) == "InferenceError":
         return {"error": message}
-    if shape == "OpenAiError":
+    if schema == "OpenAiError":
         kind = "invalid_request_error" if error.status < 500 else "server_error"
         code = "model_not_found" if isinstance(error, ModelNotFound) else None
         return {"error": {"message": message, "type": kind, "code": code}}

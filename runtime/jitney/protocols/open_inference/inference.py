@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from jitney.bodies.tensors import Tensors
 from jitney.errors import bad_input
-from jitney.formats.signature import Signature
+from jitney.formats.signature import Signature, TakesItems
 from jitney.formats.triton.signature import Answer, TakesRequests
 from jitney.protocols.call import Call
 from jitney.protocols.open_inference.classification import classified
 from jitney.protocols.rows import Rows, from_tensors
+from jitney.protocols.rows.item import Item
 from jitney.protocols.rows.requests import RESERVED_PARAMETERS, SEQUENCE_PARAMETERS, TensorRequest, whole_number
-from jitney.telemetry.ids import ID_HEADER
 
 # In this protocol 1 is the highest priority, and a request that names any goes before those that name none.
 _HIGHEST_PRIORITY = 2**64
@@ -58,8 +58,9 @@ class Inference:
         if microseconds := whole_number(self.parameters, "timeout"):
             call.timeout_s = min(call.timeout_s, microseconds / 1e6)
         own = {name: value for name, value in self.parameters.items() if name not in RESERVED_PARAMETERS}
-        headers = call.headers | ({ID_HEADER: self.id.encode()} if self.id else {})
-        return from_tensors(signature, headers, self.inputs, own)
+        if isinstance(signature, TakesItems):
+            return Item.from_tensors(signature, call.headers, self.inputs, own, self.id)
+        return from_tensors(signature, call.headers, self.inputs, own)
 
     def _rank(self, call: Call, signature: Signature) -> None:
         level = whole_number(self.parameters, "priority")

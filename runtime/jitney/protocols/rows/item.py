@@ -29,8 +29,11 @@ class Item:
         return cls(body, decode.size(body), _caller(headers, query) if signature.reads_caller else None)
 
     @classmethod
-    def from_tensors(cls, signature: Signature, headers: Headers, tensors: Tensors, parameters: Parameters) -> Self:
-        return cls(tensors, _size(tensors), _caller(headers, parameters) if signature.reads_caller else None)
+    def from_tensors(
+        cls, signature: Signature, headers: Headers, tensors: Tensors, parameters: Parameters, own_id: str | None = None
+    ) -> Self:
+        """`own_id` is the protocol's, which goes before the header's."""
+        return cls(tensors, _size(tensors), _caller(headers, parameters, own_id) if signature.reads_caller else None)
 
     def payload(self, start: int, stop: int) -> Any:
         return self._payload
@@ -42,8 +45,9 @@ class Item:
         return answers[0]
 
 
-def _caller(headers: Headers, parameters: Parameters) -> Caller:
-    return Caller(dict(parameters), datastructures.Headers(raw=list(headers.items())), id_in(headers) or str(uuid4()))
+def _caller(headers: Headers, parameters: Parameters, own_id: str | None = None) -> Caller:
+    identity = own_id or id_in(headers) or str(uuid4())
+    return Caller(dict(parameters), datastructures.Headers(raw=list(headers.items())), identity)
 
 
 def _size(tensors: Tensors) -> int:
