@@ -54,7 +54,7 @@ def test_the_next_batch_is_prepared_while_the_model_runs(puppet):
     server = puppet(batching={"maxBatchSize": 1})
     server.post({"id": "teaches-the-cost", "sleep": 0.02})
     # The first cannot return until the second has been through preprocess.
-    replies = server.together({"id": 1, "until": "prepared-2"}, {"id": 2})
+    replies = server.together({"id": 1, "prepare_s": 0.2, "until": "prepared-2"}, {"id": 2})
     assert [reply.status_code for reply in replies] == [200, 200]
 
 
@@ -111,7 +111,7 @@ def test_nor_does_it_if_its_batch_was_already_with_the_worker(puppet, query):
     url = urlsplit(server.predictions_url)
     with socket.create_connection((url.hostname, url.port)) as caller:
         with server.held():
-            first = server.enqueue({"id": "first", "until": "go"})
+            first = server.enqueue({"id": "first", "prepare_s": 0.2, "until": "go"})
             caller.sendall(f'POST {url.path}{query} HTTP/1.1\r\ncontent-length: 14\r\n\r\n{{"id": "gone"}}'.encode())
             eventually(lambda: server.metric("jitney_queue_depth") == 2)
         eventually((server.folder / "prepared-gone").exists)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from jitney.scheduling.cost import CostModel
 from jitney.scheduling.policy import Limits
-from jitney.workers.messages import QUICK_S
+from jitney.workers.messages import QUICK_S, ROUND_TRIP_S
 from jitney_spec import Spec
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,6 @@ _CALLS_TO_TRUST = 10
 _WORTH_OVERLAPPING_S = 0.002
 # Learning from every call of a very quick model would be a large part of its cost, and there are plenty.
 _QUICK_CALLS_PER_LESSON = 15
-_ROUND_TRIP_S = 0.0005
 
 
 def default_target_s(lone_s: float) -> float:
@@ -74,7 +73,7 @@ class Estimates:
         call_s = self.model.cost.seconds(rows, size)
         if call_s < _WORTH_OVERLAPPING_S:
             return None
-        return max(0.0, call_s - 1.25 * rows * self._prepare_row_s - _ROUND_TRIP_S)
+        return max(0.0, call_s - 1.25 * rows * self._prepare_row_s - ROUND_TRIP_S)
 
     def _learn(self, rows: int, size: int, seconds: float) -> None:
         self.model.observe(rows, size, seconds)

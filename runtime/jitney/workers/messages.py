@@ -22,6 +22,8 @@ ERROR: Final = 2
 LAST: Final = 3
 QUICK_S: Final = 0.001
 """A call under this costs about as little as the messages around it, and both sides treat it differently."""
+ROUND_TRIP_S: Final = 0.0005
+"""From a worker's report to its next order."""
 
 STREAM_WINDOW: Final = 16
 """How many parts a request may send before its first `Grant`."""

@@ -15,12 +15,14 @@ from jitney.formats.interface import PENDING, Predictor
 from jitney.workers import failures, streams
 from jitney.workers.channel import Channel
 from jitney.workers.halves import Halves
-from jitney.workers.messages import ERROR, FREE, LAST, Event, Job, Outcome
+from jitney.workers.messages import ERROR, FREE, LAST, ROUND_TRIP_S, Event, Job, Outcome
 from jitney.workers.outlets import Outlet, Outlets
 from jitney.workers.threads import Governor
 from jitney.workers.vigil import Vigil
 
 _NOT_COLLATED = object()
+# Helper threads slow a call on a busy CPU by a few percent, so they must have more than that to hide.
+_WORTH_HIDING = 0.03
 
 
 class _Work:
@@ -59,6 +61,8 @@ class Pipeline:
         self._outlets = outlets
         self._may_retry = may_retry and not predictor.signature.sequencing
         self._enter_thread = enter_thread
+        self._finish_s = 0.0
+        """For each request of the last batch."""
         self._halves = Halves(predictor)
         self._governor = None if predictor.signature.streams else Governor()
         self._vigil = Vigil(orders.socket) if has_spare_core and not predictor.signature.streams else None
@@ -70,7 +74,7 @@ class Pipeline:
         answering: Future[None] | None = None
         while True:
             work = upcoming.result() if upcoming else self._receive()
-            if work.ask_after_s is None:
+            if work.ask_after_s is None or self._gap_s(work) < _WORTH_HIDING * work.ask_after_s:
                 upcoming = None
                 self._predict(work)
             else:
@@ -93,6 +97,10 @@ class Pipeline:
             del work  # Or an idle worker would hold its last batch's memory.
             if self._vigil and not upcoming:
                 self._vigil.keep()
+
+    def _gap_s(self, work: _Work) -> float:
+        """About how long the model would wait between two such calls, with no overlap."""
+        return len(work.jobs) * self._finish_s + ROUND_TRIP_S + work.prepare_s
 
     def _receive_early(self, after_s: float, returned: threading.Event) -> _Work:
         returned.wait(after_s)
@@ -165,7 +173,7 @@ class Pipeline:
         work.failure = (failures.logged if is_last_try else failures.noted)(error, [job[1] for job in work.jobs])
 
     def _answer(self, work: _Work, *, free: bool) -> None:
-        events = work.events
+        events, began = work.events, monotonic()
         for (request, payload, _), result in zip(work.jobs, work.results, strict=False):
             if result is PENDING:
                 del work.outlets[request]
@@ -177,6 +185,7 @@ class Pipeline:
                 events.append((request, LAST, self._predictor.finish(result, payload)))
             except BaseException as error:
                 events.append((request, ERROR, failures.logged(error, payload)))
+        self._finish_s = (monotonic() - began) / (len(work.jobs) or 1)
         for outlet in work.outlets.values():
             outlet.close()
         outcome: Outcome = (work.started, work.model_s, work.prepare_s, work.skipped, work.failure)

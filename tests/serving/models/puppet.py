@@ -20,6 +20,8 @@ class Model:
             raise RuntimeError("the weights are gone")
 
     def preprocess(self, item):
+        if "prepare_s" in item:
+            time.sleep(item["prepare_s"])
         Path(f"prepared-{item['id']}").touch()
         if item.get("do") == "fail-preprocess":
             raise ValueError("not this one")
