@@ -637,7 +637,7 @@ spec:
                 type: integer
               conditions:
                 description: 'Ready: this generation has rolled out and serves. Reconciling: it is on its way. Stalled:
-                  it will not get there without help. Autoscaling: a HorizontalPodAutoscaler is following its load.'
+                  it will not get there without help. Autoscaling: the count of replicas follows its load.'
                 type: array
                 items:
                   type: object
