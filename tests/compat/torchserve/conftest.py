@@ -9,7 +9,7 @@ import pytest
 from grpc_tools import protoc
 
 from tests.compat.torchserve.servers import IS_REAL, Server
-from tests.serving.conftest import launch, serve, started  # noqa: F401
+from tests.serving.conftest import launch, serve  # noqa: F401
 
 collect_ignore_glob = ["test_only_*"] if IS_REAL else []
 
