@@ -47,9 +47,9 @@ def test_a_random_model_is_told_apart(folder):
 
 
 def test_a_model_that_takes_only_one_item_is_not_saved_by_retries(folder):
-    (folder / "all.jsonl").write_text("[1]\n\n[2]\n")
-    found = as_json(folder, "check", python_model(folder, "return [batch[0]]"), "--input", "all.jsonl", exits=1)
-    assert [each["input"] for each in found["dependent"]] == ["all.jsonl:1", "all.jsonl:3"]
+    (folder / "ALL.JSONL").write_text("[1]\n\n[2]\n")
+    found = as_json(folder, "check", python_model(folder, "return [batch[0]]"), "--input", "ALL.JSONL", exits=1)
+    assert [each["input"] for each in found["dependent"]] == ["ALL.JSONL:1", "ALL.JSONL:3"]
     assert "The model fails on a batch" in found["summary"]
 
 

@@ -82,8 +82,8 @@ def _read(file: Path, content_type: str | None) -> Iterator[Input]:
         content = file.read_bytes()
     except OSError as error:
         raise StartupError(f"cannot read {file}: {error.strerror}; give files that each hold a request.") from None
-    if file.suffix != ".jsonl":
-        guess = npy.MEDIA_TYPE if file.suffix == ".npy" else mimetypes.guess_type(file)[0]
+    if (suffix := file.suffix.lower()) != ".jsonl":
+        guess = npy.MEDIA_TYPE if suffix == ".npy" else mimetypes.guess_type(file)[0]
         yield Input(str(file), content_type or guess or "", content)
         return
     for number, line in enumerate(content.splitlines(), 1):
