@@ -110,15 +110,19 @@ def test_a_watch_that_goes_silent_is_renewed(kubectl, tmp_path):
         tasks = await kopf.spawn_tasks(
             registry=registry, settings=settings, namespaces=[kubectl.namespace], standalone=True
         )
-        async with asyncio.timeout(PATIENCE_S):
-            for name in ("before", "after"):
-                Model(kubectl, name).apply(puppet())
-                while (key := await seen.get()) in keys:
-                    pass
-                keys.append(key)
-                is_silent[:] = [True] * len(is_silent)
-        for task in tasks:
-            task.cancel()
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                for name in ("before", "after"):
+                    Model(kubectl, name).apply(puppet())
+                    while (key := await seen.get()) in keys:
+                        pass
+                    keys.append(key)
+                    is_silent[:] = [True] * len(is_silent)
+        finally:
+            # kopf must stop its own watches: one that is cancelled along with its helper tasks carries on.
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     with api_proxy(tmp_path) as proxy:
         asyncio.run(watch())
